@@ -69,6 +69,10 @@ func (s *Server) nodeID() string {
 	return s.do("cluster", "myid").Val().(string)
 }
 
+func (s *Server) slotMap(ctx context.Context) ([]redis.ClusterSlot, error) {
+	return s.client.ClusterSlots(ctx).Result() //nolint:staticcheck // Deprecated, but it is the view that clients route by.
+}
+
 // Options returns new options for [redis.NewClusterClient], with nothing set
 // but the addresses.
 func (c *Cluster) Options() *redis.ClusterOptions {
@@ -173,7 +177,7 @@ func (c *Cluster) AwaitHealthy() {
 // rolesSeenBy returns the set of roles, such as "0-5460 primary host:port", in
 // the slot map of s. It fails if that map does not match the servers' state.
 func (c *Cluster) rolesSeenBy(ctx context.Context, s *Server) (map[string]bool, error) {
-	ranges, err := s.client.ClusterSlots(ctx).Result()
+	ranges, err := s.slotMap(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -211,7 +215,7 @@ func (c *Cluster) owner(slot int) *Server {
 	c.tb.Helper()
 	var owner *Server
 	await(c.tb, fmt.Sprint("an owner of slot ", slot), func(ctx context.Context) error {
-		ranges, err := c.anyRunning().client.ClusterSlots(ctx).Result()
+		ranges, err := c.anyRunning().slotMap(ctx)
 		if err != nil {
 			return err
 		}
