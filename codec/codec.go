@@ -1,52 +1,209 @@
 // Package codec turns cached values into bytes and back.
+//
+// [Study] examines a Go type once, refuses it if the codec would lose part of
+// it, and returns a [Type] that encodes, decodes, copies and weighs its values.
+// Most programs only choose a [Codec], or keep the default, [Msgpack].
 package codec
 
 import (
-	"encoding/json"
-	"errors"
+	"bytes"
+	"fmt"
+	"reflect"
 	"unsafe"
-
-	"github.com/vmihailenco/msgpack/v5"
 )
 
-const MaxSize = 16 << 20
-
-var ErrTooLarge = errors.New("codec: value is larger than 16 MiB")
-
+// A Codec converts values of type V to and from bytes. Its methods are called
+// concurrently.
+//
+// A codec may also have the method
+//
+//	Clone(v *V) V
+//
+// which [Type.Copy] then uses to make deep copies.
 type Codec[V any] interface {
+	// Name identifies the format. It is part of the fingerprint, so values
+	// stored under another name are never decoded.
 	Name() string
+	// Append appends the encoding of *v to dst and returns the result.
 	Append(dst []byte, v *V) ([]byte, error)
+	// Decode fills the zero value *v from the whole of data.
 	Decode(data []byte, v *V) error
 }
 
-type simple[V any] struct {
-	name string
-	m    func(any) ([]byte, error)
-	u    func([]byte, any) error
+// A family is a group of codecs that see a type in the same way. Its number
+// is stored in each payload.
+type family byte
+
+const (
+	familyMsgpack family = iota + 1
+	familyJSON
+	familyCustom
+)
+
+// builtin is a codec of this package, bound to the plan of V.
+type builtin[V any] struct {
+	name    string
+	plan    *node
+	refusal error // why V cannot be stored, if it cannot
+	encode  func(dst []byte, v *V) ([]byte, error)
+	decode  func(data []byte, v *V) error
 }
 
-func (s simple[V]) Name() string { return s.name }
-func (s simple[V]) Append(dst []byte, v *V) ([]byte, error) {
-	b, err := s.m(v)
-	return append(dst, b...), err
+func newBuiltin[V any](name string, f family) *builtin[V] {
+	plan := planOf(reflect.TypeFor[V](), f)
+	return &builtin[V]{name: name, plan: plan, refusal: vet(plan, name)}
 }
-func (s simple[V]) Decode(data []byte, v *V) error { return s.u(data, v) }
 
-func Msgpack[V any]() Codec[V] { return simple[V]{"msgpack", msgpack.Marshal, msgpack.Unmarshal} }
-func JSON[V any]() Codec[V]    { return simple[V]{"json", json.Marshal, json.Unmarshal} }
+func (b *builtin[V]) Name() string { return b.name }
 
-type Type[V any] struct{ c Codec[V] }
+func (b *builtin[V]) Append(dst []byte, v *V) ([]byte, error) {
+	if b.refusal != nil {
+		return dst, b.refusal
+	}
+	if err := check(b.plan, unsafe.Pointer(v)); err != nil {
+		return dst, err
+	}
+	return b.encode(dst, v)
+}
 
+func (b *builtin[V]) Decode(data []byte, v *V) error {
+	if b.refusal != nil {
+		return b.refusal
+	}
+	return b.decode(data, v)
+}
+
+// A Type is what [Study] learned about V. It is safe for concurrent use.
+type Type[V any] struct {
+	codec       Codec[V]
+	plan        *node
+	fingerprint uint64
+	clone       func(*V) V // replaces the plan's copy when not nil
+}
+
+// Study prepares to store values of type V with c, or with [Msgpack] if c is
+// nil. It returns an error naming the field at fault if a codec of this
+// package would not restore V faithfully. Changing version changes the
+// fingerprint.
 func Study[V any](c Codec[V], version string) (*Type[V], error) {
 	if c == nil {
 		c = Msgpack[V]()
 	}
-	return &Type[V]{c}, nil
+	t := &Type[V]{codec: c}
+	if b, ok := c.(*builtin[V]); ok {
+		if b.refusal != nil {
+			return nil, fmt.Errorf("codec: %w", b.refusal)
+		}
+		t.plan = b.plan
+	} else {
+		t.plan = planOf(reflect.TypeFor[V](), familyCustom)
+		if cloner, ok := c.(interface{ Clone(*V) V }); ok {
+			t.clone = cloner.Clone
+		} else if t.plan.hidesState(map[*node]bool{}) {
+			t.clone = t.recode
+		}
+	}
+	t.fingerprint = fingerprint(c.Name(), version, t.plan)
+	return t, nil
 }
 
-func (t *Type[V]) Fingerprint() uint64                     { var v V; return uint64(unsafe.Sizeof(v)) }
-func (t *Type[V]) Encode(dst []byte, v *V) ([]byte, error) { return t.c.Append(dst, v) }
-func (t *Type[V]) Decode(payload []byte, v *V) error       { return t.c.Decode(payload, v) }
-func (t *Type[V]) Flat() bool                              { return true }
-func (t *Type[V]) Copy(v *V) V                             { return *v }
-func (t *Type[V]) HeapSize(v *V) int64                     { return 0 }
+// Fingerprint is a hash of the codec's name, the version and the shape of V:
+// its field names, order, tags and kinds, recursively. It is the same in every
+// process and build, and survives renaming or moving a plain struct.
+//
+// Payloads do not describe themselves: decode one only with a Type that has
+// the fingerprint of the Type that encoded it.
+func (t *Type[V]) Fingerprint() uint64 { return t.fingerprint }
+
+// Encode appends the payload for *v to dst, compressed if that pays. A cyclic
+// or too deeply nested value is an error, as is a panic in the codec. The error
+// is [ErrTooLarge] if the uncompressed encoding is longer than [MaxSize]. On
+// any error Encode returns dst as it was.
+func (t *Type[V]) Encode(dst []byte, v *V) ([]byte, error) {
+	out, err := t.append(append(dst, byte(t.plan.family)), v)
+	if err == nil {
+		out, err = pack(out, len(dst))
+	}
+	if err != nil {
+		return dst, fmt.Errorf("codec: encoding %v: %w", t.plan.typ, err)
+	}
+	return out, nil
+}
+
+func (t *Type[V]) append(dst []byte, v *V) (out []byte, err error) {
+	defer catch(&err)
+	if t.plan.family == familyCustom {
+		if err := check(t.plan, unsafe.Pointer(v)); err != nil {
+			return nil, err
+		}
+	}
+	out, err = t.codec.Append(dst, v)
+	if err == nil && !bytes.HasPrefix(out, dst) {
+		err = fmt.Errorf("the Append method of codec %q did not append to dst", t.codec.Name())
+	}
+	return out, err
+}
+
+// Decode fills the zero value *v from a payload made by [Type.Encode]. It
+// neither changes nor keeps payload. Damaged input is an error, never a panic,
+// and leaves *v zero.
+func (t *Type[V]) Decode(payload []byte, v *V) error {
+	data, err := unpack(payload, t.plan.family)
+	if err == nil {
+		err = t.decode(data, v)
+	}
+	if err != nil {
+		*v = *new(V)
+		return fmt.Errorf("codec: decoding %v: %w", t.plan.typ, err)
+	}
+	return nil
+}
+
+func (t *Type[V]) decode(data []byte, v *V) (err error) {
+	defer catch(&err)
+	return t.codec.Decode(data, v)
+}
+
+// Flat reports whether plain assignment isolates a value of V. Strings and
+// times are flat; slices, maps and pointers are not.
+func (t *Type[V]) Flat() bool { return t.plan.flat }
+
+// Copy returns a copy of *v that shares no mutable memory with it. The value
+// must have come from [Type.Decode], or have been refused by [Type.Encode]
+// with [ErrTooLarge].
+func (t *Type[V]) Copy(v *V) V {
+	if t.plan.flat {
+		return *v
+	}
+	if t.clone != nil {
+		return t.clone(v)
+	}
+	out := *v
+	t.plan.detach(unsafe.Pointer(&out), unsafe.Pointer(v))
+	return out
+}
+
+// recode copies a value that only its codec understands. A codec that cannot
+// repeat what it has done once leaves nothing better than assignment.
+func (t *Type[V]) recode(v *V) V {
+	var out V
+	if data, err := t.append(nil, v); err != nil || t.decode(data, &out) != nil {
+		return *v
+	}
+	return out
+}
+
+// HeapSize estimates the heap bytes reachable from *v, not counting *v itself.
+// It allows for the allocator's size classes and the overhead of maps. The
+// value must be one that [Type.Copy] accepts.
+func (t *Type[V]) HeapSize(v *V) int64 {
+	var s scale
+	return int64(s.weigh(t.plan, unsafe.Pointer(v), false))
+}
+
+// catch, when deferred, turns a panic in the user's code into an error.
+func catch(err *error) {
+	if r := recover(); r != nil {
+		*err = fmt.Errorf("panic: %v", r)
+	}
+}
