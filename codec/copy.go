@@ -17,7 +17,7 @@ func (n *node) detach(dst, src unsafe.Pointer) {
 		// Its state may hold cycles, or pointers whose identity matters.
 		// A type that cannot repeat its own marshalling stays shared.
 		if fresh, err := n.remarshal(src); err == nil {
-			n.value(dst).Set(n.value(fresh))
+			n.assign(dst, fresh)
 		}
 		return
 	}
@@ -51,9 +51,15 @@ func (n *node) detach(dst, src unsafe.Pointer) {
 		if held := n.held(src); !held.flat {
 			box := n.unbox(src)
 			held.detach(box, box)
-			n.value(dst).Set(held.value(box))
+			*(*any)(dst) = held.value(box).Interface() // vet admits no other interface
 		}
 	}
+}
+
+// assign is reflect.Value.Set without its making dst escape to the heap.
+func (n *node) assign(dst, src unsafe.Pointer) {
+	one := reflect.ArrayOf(1, n.typ)
+	reflect.Copy(reflect.NewAt(one, dst).Elem(), reflect.NewAt(one, src).Elem())
 }
 
 func (n *node) clone(src unsafe.Pointer) unsafe.Pointer {
