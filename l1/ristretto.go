@@ -1,0 +1,73 @@
+package l1
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/dgraph-io/ristretto/v2"
+)
+
+const (
+	// bytesPerCounter gives Ristretto's frequency sketch four counters for each
+	// small entry, and about 4% on top of the budget.
+	bytesPerCounter = 128
+	// queueShare bounds the entries waiting in Ristretto's queue, which are on
+	// the heap but in nobody's budget, to a sixteenth of that budget.
+	queueShare = 16
+	// maxQueuedBytes keeps even the smallest entries from filling that queue.
+	maxQueuedBytes = 2 << 20
+)
+
+// A keeper holds the entries that have left the window. Ristretto may call evicted
+// from any of its methods, so none may be called with Table.mu held.
+type keeper[K comparable, T any] struct {
+	budget  int64
+	evicted func(*Entry[K, T])
+	queued  atomic.Int64 // bytes offered since the queue was last drained
+
+	mu    sync.RWMutex // Ristretto panics if Close races a write
+	cache *ristretto.Cache[uint64, *Entry[K, T]]
+}
+
+func newKeeper[K comparable, T any](budget int64, evicted func(*Entry[K, T])) (*keeper[K, T], error) {
+	cache, err := ristretto.NewCache(&ristretto.Config[uint64, *Entry[K, T]]{
+		MaxCost:            budget,
+		NumCounters:        max(budget/bytesPerCounter, 1024),
+		BufferItems:        64,
+		IgnoreInternalCost: true,
+		OnExit: func(e *Entry[K, T]) {
+			if e != nil { // Del reports absent keys too
+				evicted(e)
+			}
+		},
+	})
+	return &keeper[K, T]{budget: budget, evicted: evicted, cache: cache}, err
+}
+
+// offer asks Ristretto to keep e, having told it how much e was used.
+func (k *keeper[K, T]) offer(e *Entry[K, T]) {
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	for range 1 + e.hits.Swap(0) {
+		k.cache.Get(e.name)
+	}
+	if !k.cache.Set(e.name, e, e.cost) {
+		k.evicted(e)
+	}
+	if k.queued.Add(e.cost) > min(k.budget/queueShare, maxQueuedBytes) {
+		k.queued.Store(0)
+		k.cache.Wait()
+	}
+}
+
+func (k *keeper[K, T]) forget(e *Entry[K, T]) {
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	k.cache.Del(e.name)
+}
+
+func (k *keeper[K, T]) close() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.cache.Close()
+}

@@ -1,0 +1,214 @@
+// Package l1 is the tier inside the process: a table of decoded values, bounded
+// in bytes, whose lookups take no lock. It knows nothing of Redis or of time.
+//
+// An index alone decides what a lookup finds, so that a fill or an invalidation
+// is visible at once. Ristretto, whose writes are asynchronous, decides which
+// entries keep their place after passing through a window of recent ones.
+//
+// Programs use package tiered; this package's API may change.
+package l1
+
+import (
+	"hash/maphash"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/puzpuzpuz/xsync/v4"
+)
+
+const (
+	// stripes is the number of Marks that the names share. Sharing one costs a
+	// read in flight its place in the table, and costs stored entries nothing.
+	stripes = 4096
+	// bookkeeping is the heap that the two indexes and Ristretto spend on an entry.
+	bookkeeping = 200
+)
+
+// An Entry is a value in a Table. Value must not change once the entry is Put.
+type Entry[K comparable, T any] struct {
+	stamp   Stamp
+	hits    atomic.Uint32 // since the eviction policy last looked
+	suspect atomic.Bool
+	Value   T
+
+	key  K
+	name uint64 // hashed
+	cost int64
+
+	// Guarded by Table.mu.
+	place      place
+	prev, next *Entry[K, T]
+}
+
+// Suspect reports whether the entry may have missed an invalidation.
+func (e *Entry[K, T]) Suspect() bool { return e.suspect.Load() }
+
+// A Table maps keys to entries. Each key also has a name, its text form, by
+// which it is invalidated. A Table is safe for concurrent use.
+type Table[K comparable, T any] struct {
+	index   *xsync.Map[K, *Entry[K, T]]
+	cleared Mark
+	seed    maphash.Seed
+
+	doubted Mark
+	dropped [stripes]Mark
+
+	mu     sync.Mutex
+	byName map[uint64]*Entry[K, T]
+	bytes  int64
+	window window[K, T]
+	keeper *keeper[K, T]
+}
+
+// New returns a Table whose entries take about budget bytes of heap at most.
+func New[K comparable, T any](budget int64) (*Table[K, T], error) {
+	t := &Table[K, T]{
+		index:  xsync.NewMap[K, *Entry[K, T]](),
+		seed:   maphash.MakeSeed(),
+		byName: make(map[uint64]*Entry[K, T]),
+		window: window[K, T]{budget: budget / windowShare},
+	}
+	var err error
+	t.keeper, err = newKeeper(budget-t.window.budget, t.evicted)
+	return t, err
+}
+
+// Get returns the entry for key, or nil.
+func (t *Table[K, T]) Get(key K) *Entry[K, T] {
+	e, _ := t.index.Load(key)
+	if e == nil || t.cleared.Since(e.stamp) {
+		return nil
+	}
+	// Saturating keeps a hot entry's cache line shared among the cores.
+	if hits := e.hits.Load(); hits < maxHits {
+		e.hits.Store(hits + 1)
+	}
+	return e
+}
+
+// Unchanged reports whether what was learned about name after taking s is
+// still good. It may report false for a name that did not change.
+func (t *Table[K, T]) Unchanged(name string, s Stamp) bool {
+	return t.unchanged(maphash.String(t.seed, name), s)
+}
+
+func (t *Table[K, T]) unchanged(name uint64, s Stamp) bool {
+	return !t.dropped[name%stripes].Since(s) && !t.cleared.Since(s) && !t.doubted.Since(s)
+}
+
+// Put stores the new entry e, learned after taking s, unless its name has been
+// invalidated since. heap is the memory that e's key and value point to.
+func (t *Table[K, T]) Put(e *Entry[K, T], key K, name string, s Stamp, heap int64) {
+	e.key, e.name, e.stamp = key, maphash.String(t.seed, name), s
+	e.cost = int64(unsafe.Sizeof(*e)) + bookkeeping + heap
+
+	t.mu.Lock()
+	// Checked under the lock: otherwise a Drop between the check and the store
+	// would find nothing to remove, and e would outlive it.
+	if !t.unchanged(e.name, s) {
+		t.mu.Unlock()
+		return
+	}
+	old := t.byName[e.name]
+	oldKept := old != nil && t.replaceLocked(old, e)
+	if e.cost <= t.keeper.budget {
+		t.index.Store(key, e)
+		t.byName[e.name] = e
+		t.bytes += e.cost
+		t.window.push(e)
+	}
+	var few [4]*Entry[K, T]
+	leaving := t.trimWindowLocked(few[:0])
+	t.mu.Unlock()
+
+	if oldKept {
+		t.keeper.forget(old)
+	}
+	for _, e := range leaving {
+		t.keeper.offer(e)
+	}
+}
+
+// replaceLocked makes way for e. Where it can, it leaves old in the index for
+// e to overwrite, so that no lookup falls between the two.
+func (t *Table[K, T]) replaceLocked(old, e *Entry[K, T]) (wasKept bool) {
+	e.hits.Store(max(old.hits.Load(), 1))
+	if old.key == e.key && e.cost <= t.keeper.budget {
+		return t.unlinkLocked(old)
+	}
+	return t.removeLocked(old)
+}
+
+// Drop removes the entry of that name, and voids the reads of it under way.
+func (t *Table[K, T]) Drop(name string) {
+	hash := maphash.String(t.seed, name)
+	t.mu.Lock()
+	t.dropped[hash%stripes].Touch()
+	e := t.byName[hash]
+	wasKept := e != nil && t.removeLocked(e)
+	t.mu.Unlock()
+	if wasKept {
+		t.keeper.forget(e)
+	}
+}
+
+// Clear is Drop for every name, in constant time.
+func (t *Table[K, T]) Clear() { t.cleared.Touch() }
+
+// Doubt makes the entry of that name suspect, and voids the reads of it under way.
+func (t *Table[K, T]) Doubt(name string) {
+	hash := maphash.String(t.seed, name)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.dropped[hash%stripes].Touch()
+	if e := t.byName[hash]; e != nil {
+		e.suspect.Store(true)
+	}
+}
+
+// DoubtFunc makes suspect the entries for which f returns true, and voids all
+// reads under way.
+func (t *Table[K, T]) DoubtFunc(f func(*T) bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.doubted.Touch()
+	for _, e := range t.byName {
+		if f(&e.Value) {
+			e.suspect.Store(true)
+		}
+	}
+}
+
+// Size returns the number of entries and the heap they take.
+func (t *Table[K, T]) Size() (entries int, bytes int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.byName), t.bytes
+}
+
+// Close frees the entries and ends Ristretto's goroutines.
+func (t *Table[K, T]) Close() {
+	t.mu.Lock()
+	for _, e := range t.byName {
+		t.removeLocked(e)
+	}
+	t.mu.Unlock()
+	t.keeper.close()
+}
+
+func (t *Table[K, T]) removeLocked(e *Entry[K, T]) (wasKept bool) {
+	t.index.Delete(e.key)
+	return t.unlinkLocked(e)
+}
+
+// unlinkLocked takes e out of everything but the index and Ristretto.
+func (t *Table[K, T]) unlinkLocked(e *Entry[K, T]) (wasKept bool) {
+	delete(t.byName, e.name)
+	t.bytes -= e.cost
+	if wasKept = e.place == kept; !wasKept {
+		t.window.remove(e)
+	}
+	e.place = nowhere
+	return wasKept
+}

@@ -1,0 +1,117 @@
+package l2
+
+import (
+	"context"
+	_ "embed"
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/tiercache/tiercache/internal/clock"
+)
+
+const (
+	// LeaseLife is how long a lease outlives its last renewal.
+	LeaseLife = 2 * time.Second
+	// RenewInterval lets a holder miss two renewals and keep its lease.
+	RenewInterval = LeaseLife / 4
+)
+
+//go:embed lease.lua
+var leaseSource string
+
+var leaseScript = NewScript(leaseSource)
+
+// A write is the arguments that lease.lua takes for one key.
+type write struct {
+	verb     string
+	expected string
+	data     []byte
+	number   int64
+}
+
+func (w write) at(key string) Op {
+	return Op{request: request{key, &w}, size: len(key) + len(w.data)}
+}
+
+// NewLease returns a lease for one attempt to claim keys, by a process that
+// knows the stream up to seq.
+func (s *Store) NewLease(seq uint64) Lease {
+	return s.Extend(Lease{Token: rand.Uint64() | 1, Seq: seq})
+}
+
+// Extend returns l with a full life ahead of it.
+func (s *Store) Extend(l Lease) Lease {
+	l.Deadline = s.Clock.Shared(clock.Now() + LeaseLife)
+	return l
+}
+
+// Live reports whether the holder of l is still renewing it. A deadline that
+// no holder could have set is damage, or a step of Redis's clock.
+func (s *Store) Live(l Lease) bool {
+	left := s.Clock.Local(l.Deadline) - clock.Now()
+	return l.Token != 0 && left > 0 && left < 2*LeaseLife
+}
+
+func (l Lease) token() string { return string(binary.BigEndian.AppendUint64(nil, l.Token)) }
+
+// Claim takes the lease on key if it is absent or still holds seen, whose
+// record stays readable. Otherwise it replies with what is there, and asks the
+// holder of a lease to announce its end. The key may hold about size bytes.
+func Claim(key string, seen Sighting, l Lease, size int) Op {
+	op := write{"claim", seen.head, l.seal(), int64(seen.recordAt)}.at(key)
+	op.size += size
+	return op
+}
+
+// Renew moves the deadline of a lease still held to l's. It never creates one.
+func Renew(key string, l Lease) Op { return write{"renew", l.token(), l.seal(), 0}.at(key) }
+
+// Fill ends a lease still held by storing a sealed record, for keep or, if that
+// is clock.Never or more, without expiry.
+func Fill(key string, l Lease, sealed []byte, keep time.Duration) Op {
+	var ms int64
+	if keep < clock.Never {
+		ms = max(keep.Milliseconds(), 1)
+	}
+	return write{"fill", l.token(), sealed, ms}.at(key)
+}
+
+// Release ends a lease still held, for another process to take.
+func Release(key string, l Lease) Op { return write{verb: "release", expected: l.token()}.at(key) }
+
+// Fail is Release after a load that left nothing to store. It tells those
+// waiting that the next holder may well have nothing for them either.
+func Fail(key string, l Lease) Op { return write{verb: "fail", expected: l.token()}.at(key) }
+
+// Delete removes a key's record and revokes its lease.
+func Delete(key string) Op { return write{verb: "delete"}.at(key) }
+
+// ParseWake reads a message from the wake channel.
+func ParseWake(message string) (key string, failed bool) {
+	if message == "" {
+		return "", false
+	}
+	return message[1:], message[0] == 'f'
+}
+
+func (sh *Shard) sendWrites(ctx context.Context, requests []request) ([]Reply, error) {
+	return sh.send(ctx, requests, func(requests []request) *Call {
+		keys := make([]string, len(requests))
+		args := append(make([]any, 0, 2+4*len(requests)), sh.store.WakeChannel, LeaseLife.Milliseconds())
+		for i, r := range requests {
+			keys[i] = r.key
+			args = append(args, r.verb, r.expected, r.data, r.number)
+		}
+		// Once: a first copy of a claim, delayed past the second and past an
+		// invalidation, would bring back the lease of a load that is now stale.
+		return leaseScript.Call(keys, args...).Once()
+	})
+}
+
+// refused reports a write that Redis would not make, most likely for lack of memory.
+func (s *Store) refused(cause error) error {
+	s.refusals.Do(func() { s.Logger.Warn("tiercache: Redis refuses writes", "error", cause) })
+	return fmt.Errorf("write refused: %w", cause)
+}

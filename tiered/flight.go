@@ -1,0 +1,261 @@
+package tiered
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tiercache/tiercache/internal/clock"
+	"github.com/tiercache/tiercache/l2"
+)
+
+const (
+	// leasePoll is how often a waiter looks at a lease, in case its holder died
+	// or the message of its end was lost.
+	leasePoll = 200 * time.Millisecond
+	// maxLosses is how many leases a call may lose to before it loads alone, so
+	// that a key invalidated faster than it loads starves nobody.
+	maxLosses = 3
+)
+
+// A flight is the goroutine that settles some calls with at most one call of the
+// loader. It belongs to no caller, so none can fail the others by leaving.
+type flight[K comparable, V any] struct {
+	*Cache[K, V]
+	ctx     context.Context // the first caller's values
+	loader  loader[K, V]
+	reuse   bool // a value that has reached memory meanwhile will do
+	started clock.Instant
+
+	woken chan struct{}
+	loans chan slots // from loaders that wait for this flight
+	slot  slots      // held
+}
+
+func (r *read[K, V]) newFlight(load loader[K, V]) *flight[K, V] {
+	f := &flight[K, V]{Cache: r.Cache, ctx: context.WithoutCancel(r.ctx), loader: load, reuse: r.coherent(), started: r.start}
+	return f.fork()
+}
+
+// fork returns a flight with the same task and nothing held.
+func (f flight[K, V]) fork() *flight[K, V] {
+	f.woken, f.loans, f.slot = make(chan struct{}, 1), make(chan slots, 1), nil
+	return &f
+}
+
+func (f *flight[K, V]) start(calls []*call[K, V]) {
+	if !f.client.tasks.Go(func() { f.run(calls) }) {
+		f.abandon(calls, ErrClosed)
+	}
+}
+
+// run is the whole protocol: claim the leases, load what we got, and wait for the rest.
+func (f *flight[K, V]) run(calls []*call[K, V]) {
+	defer f.vacate()
+	calls = slices.DeleteFunc(slices.Clone(calls), f.settleFromMemory)
+	for len(calls) > 0 {
+		if f.client.tasks.Stopped() {
+			f.abandon(calls, ErrClosed)
+			return
+		}
+		ours, theirs := f.claim(calls)
+		if len(ours) == 0 {
+			f.vacate()
+			if calls = theirs; len(calls) > 0 {
+				f.wait()
+			}
+			continue
+		}
+		// Nobody waits for a lease while holding one, so batches cannot deadlock.
+		f.handOff(theirs)
+
+		queuedAt := clock.Now()
+		if ours = f.takeSlot(ours); clock.Now()-queuedAt < l2.RenewInterval {
+			f.load(ours)
+			return
+		}
+		// The queue renews no lease, lest a busy process keep a key from an idle one.
+		f.release(ours, l2.Release)
+		calls = ours
+	}
+}
+
+// settleFromMemory prevents a second load in this order: a read misses memory,
+// a call stores the value and leaves, the read starts a call of its own.
+func (f *flight[K, V]) settleFromMemory(c *call[K, V]) bool {
+	if !f.reuse || c.refresh != nil {
+		return false
+	}
+	e := f.local.Get(c.key)
+	if e == nil || e.Suspect() || clock.Now() >= e.Value.localUntil {
+		return false
+	}
+	f.settle(c, e, nil)
+	return true
+}
+
+// claim settles the calls that Redis has a value for, and sorts the others into
+// those to load here and those being loaded elsewhere.
+func (f *flight[K, V]) claim(calls []*call[K, V]) (ours, theirs []*call[K, V]) {
+	for len(calls) > 0 {
+		lease := f.store.NewLease(f.stream.View().Seq())
+		ops := make([]l2.Op, 0, len(calls))
+		calls = slices.DeleteFunc(calls, func(c *call[K, V]) bool {
+			if c.alone = c.alone || f.stream.Undelivered(f.cfg.Name, c.name); c.alone {
+				ours = f.appendAlone(ours, c)
+				return true
+			}
+			if f.held(c.seen.Lease) {
+				c.seen = l2.Sighting{} // take the key only if that lease is gone
+			}
+			ops = append(ops, l2.Claim(c.name, c.seen, lease, int(f.storedSize.Load())))
+			return false
+		})
+		f.store.Run(context.Background(), ops)
+
+		var again []*call[K, V]
+		for i, c := range calls {
+			switch op := &ops[i]; {
+			case op.Done:
+				c.lease, ours = lease, append(ours, c)
+			case op.Err != nil:
+				c.alone, ours = true, f.appendAlone(ours, c)
+			case f.settleFromRedis(c, op.Stored):
+			case !f.held(c.seen.Lease):
+				c.alone = f.lost(c, lease.Token)
+				again = append(again, c)
+			case c.refresh != nil:
+				f.postpone(c)
+			case f.lost(c, c.seen.Lease.Token):
+				c.alone, ours = true, append(ours, c)
+			default:
+				theirs = append(theirs, c)
+			}
+		}
+		calls = again
+	}
+	return ours, theirs
+}
+
+// held reports whether a lease is worth waiting for.
+func (f *flight[K, V]) held(l l2.Lease) bool {
+	return f.store.Live(l) && !f.stream.View().ClearedSince(f.cfg.Name, l.Seq)
+}
+
+// lost counts a failed claim, and reports whether c should give up on the lease.
+func (f *flight[K, V]) lost(c *call[K, V], rival uint64) bool {
+	// After a failure, waiting for each holder in turn would make the fleet queue up.
+	letDown := c.letDown.Swap(false) && c.losses > 0
+	if rival != c.rival {
+		c.rival, c.losses = rival, c.losses+1
+	}
+	return letDown || c.losses > maxLosses || clock.Now()-f.started > f.cfg.LoadTimeout+l2.LeaseLife
+}
+
+// settleFromRedis takes in what a refused claim found, and reports whether that settled c.
+func (f *flight[K, V]) settleFromRedis(c *call[K, V], stored string) bool {
+	env, now := l2.Parse(c.name, stored), clock.Now()
+	c.seen = env.Sighting
+	e := f.fromRecord(c.name, &env.Record, c.spare, now)
+	if e == nil || now >= e.Value.expires {
+		return false
+	}
+	f.remember(e, c.key, c.name, c.stamp)
+	if c.refresh != nil && now >= e.Value.refreshAt {
+		return false
+	}
+	f.settle(c, e, nil)
+	return true
+}
+
+// wait pauses until it is worth claiming again.
+func (f *flight[K, V]) wait() {
+	select {
+	case <-f.woken:
+	case <-time.After(leasePoll):
+	case <-f.client.tasks.Context().Done():
+	}
+}
+
+// handOff gives calls to a new flight, since our loader may wait for one of them.
+func (f *flight[K, V]) handOff(calls []*call[K, V]) {
+	if len(calls) == 0 {
+		return
+	}
+	other := f.fork()
+	for _, c := range calls {
+		c.flight.Store(other)
+	}
+	other.start(calls)
+}
+
+// takeSlot waits for a turn at the origin, and returns the calls still to load.
+func (f *flight[K, V]) takeSlot(calls []*call[K, V]) []*call[K, V] {
+	if f.slot != nil {
+		return calls
+	}
+	slot, queued, err := f.gate.enter(f.client.tasks.Context(), f.loans)
+	if err != nil {
+		f.abandon(calls, f.refusal(err))
+		return nil
+	}
+	f.slot = slot
+	if !queued {
+		return calls
+	}
+	// An origin with a queue has no time for keys whose callers have all left.
+	var unwanted []*call[K, V]
+	calls = slices.DeleteFunc(calls, func(c *call[K, V]) bool {
+		left := c.refresh == nil && f.calls.leave(c, true)
+		if left {
+			unwanted = append(unwanted, c)
+		}
+		return left
+	})
+	f.abandon(unwanted, context.Canceled)
+	return calls
+}
+
+func (f *flight[K, V]) vacate() {
+	if f.slot != nil {
+		<-f.slot
+		f.slot = nil
+	}
+}
+
+// abandon fails calls that were not loaded, and lets another process try.
+func (f *flight[K, V]) abandon(calls []*call[K, V], err error) {
+	f.release(calls, l2.Release)
+	for _, c := range calls {
+		f.settle(c, nil, err)
+	}
+}
+
+func (f *flight[K, V]) release(calls []*call[K, V], how func(string, l2.Lease) l2.Op) {
+	f.withLeases(calls, how) // one that is not released lapses
+	for _, c := range calls {
+		c.lease, c.seen = l2.Lease{}, l2.Sighting{}
+	}
+}
+
+// withLeases runs an operation on each lease that the calls hold.
+func (f *flight[K, V]) withLeases(calls []*call[K, V], op func(string, l2.Lease) l2.Op) {
+	var ops []l2.Op
+	for _, c := range calls {
+		if c.lease.Token != 0 {
+			ops = append(ops, op(c.name, f.store.Extend(c.lease)))
+		}
+	}
+	f.store.Run(context.Background(), ops)
+}
+
+// settle ends a call. Its result must be in memory by now, if it ever will be.
+func (f *flight[K, V]) settle(c *call[K, V], result *entry[K, V], err error) {
+	c.result, c.err = result, err
+	if c.refresh != nil {
+		c.refresh.finish(err)
+	} else {
+		f.calls.leave(c, false)
+	}
+	close(c.done)
+}

@@ -1,0 +1,38 @@
+package tiered
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/tiercache/tiercache/invalidate"
+)
+
+// Invalidate removes keys from Redis and from the memory of every process, and
+// voids their loads under way. Call it after the database commit.
+//
+// If Redis does not acknowledge in time, or ctx ends, it returns ErrDeferred:
+// the keys are invalid in this process, and will be in the others.
+func (c *Cache[K, V]) Invalidate(ctx context.Context, keys ...K) error {
+	targets := make([]invalidate.Target, 0, len(keys))
+	var refused error // a bad key was never cached, and must not save the others
+	for _, key := range keys {
+		if name, err := c.nameOf(key); err != nil {
+			refused = c.errorf("%w", err)
+		} else {
+			targets = append(targets, invalidate.Target{Kind: invalidate.Key, Name: name})
+		}
+	}
+	return errors.Join(c.client.invalidate(ctx, targets), refused)
+}
+
+func (c *Client) invalidate(ctx context.Context, targets []invalidate.Target) error {
+	if !c.tasks.Enter() {
+		return ErrClosed
+	}
+	defer c.tasks.Leave()
+	if err := c.stream.Invalidate(ctx, targets); err != nil {
+		return fmt.Errorf("%w: %w", ErrDeferred, err)
+	}
+	return nil
+}

@@ -1,0 +1,100 @@
+package tiered
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tiercache/tiercache/l1"
+)
+
+// nestedPatience is how long a loader waits for another's load of a key in its
+// own cache. Two loaders can wait for each other, even in different processes.
+const nestedPatience = 3 * time.Second
+
+// A loading describes, in its context, a call of a loader.
+type loading struct {
+	parent *loading
+	gate   *gate    // identifies the cache
+	names  []string // sorted
+	slot   slots    // its own turn at the origin, for a load that it waits for
+}
+
+type loadingKey struct{}
+
+func withLoading(ctx context.Context, l *loading) context.Context {
+	return context.WithValue(ctx, loadingKey{}, l)
+}
+
+func loadingOf(ctx context.Context) *loading {
+	l, _ := ctx.Value(loadingKey{}).(*loading)
+	return l
+}
+
+// within returns the innermost load of g's cache among l and its ancestors.
+func (l *loading) within(g *gate) *loading {
+	for l != nil && l.gate != g {
+		l = l.parent
+	}
+	return l
+}
+
+func (f *flight[K, V]) loadingContext(calls []*call[K, V]) context.Context {
+	l := &loading{parent: loadingOf(f.ctx), gate: f.gate, names: make([]string, len(calls)), slot: make(slots, 1)}
+	for i, c := range calls {
+		c.loading.Store(true)
+		l.names[i] = c.name
+	}
+	slices.Sort(l.names)
+	return withLoading(f.ctx, l)
+}
+
+// refuseOwnKeys fails the wants of a loader that would wait for itself.
+func (r *read[K, V]) refuseOwnKeys(wants []want[K, V]) {
+	for l := r.nested.within(r.gate); l != nil; l = l.parent.within(r.gate) {
+		for i := range wants {
+			if _, own := slices.BinarySearch(l.names, wants[i].name); own {
+				wants[i].err = r.errorf("a loader read a key that it is loading")
+			}
+		}
+	}
+}
+
+// lend offers a waiting loader's slot to the call it waits for, which could
+// otherwise queue behind MaxLoads such loaders for ever.
+func (r *read[K, V]) lend(c *call[K, V]) {
+	if l := r.nested.within(r.gate); l != nil {
+		select {
+		case c.flight.Load().loans <- l.slot:
+		default:
+		}
+	}
+}
+
+// goAlone gives up on other loaders, and loads the unsettled wants without a lease.
+func (r *read[K, V]) goAlone(wants []*want[K, V], load loader[K, V]) {
+	var (
+		f   *flight[K, V]
+		led []*call[K, V]
+	)
+	for _, w := range wants {
+		select {
+		case <-w.call.done:
+			continue
+		default:
+		}
+		if w.leads && w.call.loading.Load() { // only slow
+			continue
+		}
+		if f == nil || load.many == nil {
+			f = r.newFlight(load)
+		}
+		w.call.waiters.Add(-1)
+		w.call, w.leads = newCall(w, f, l1.Now()), true
+		w.call.alone = true
+		w.call.waiters.Add(1)
+		r.lend(w.call)
+		led = append(led, w.call)
+	}
+	launch(led)
+}

@@ -1,0 +1,285 @@
+package tiered
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/tiercache/tiercache/internal/clock"
+	"github.com/tiercache/tiercache/invalidate"
+	"github.com/tiercache/tiercache/l1"
+	"github.com/tiercache/tiercache/l2"
+)
+
+// A want is one key of a read. It is open until it has an answer or an error.
+type want[K comparable, V any] struct {
+	key    K
+	name   string
+	answer *entry[K, V]
+	err    error
+
+	spare   *entry[K, V] // no answer as it is, but of use if Redis or the origin fails
+	seen    l2.Sighting  // what Redis held instead of an answer
+	noRedis error        // why Redis is not to be asked, or asked again
+	call    *call[K, V]
+	leads   bool // this read started the call
+}
+
+func (w *want[K, V]) open() bool { return w.answer == nil && w.err == nil }
+
+// A read is one caller's pass through the tiers, for one key or for many.
+type read[K comparable, V any] struct {
+	*Cache[K, V]
+	ctx    context.Context
+	start  clock.Instant
+	link   invalidate.Link
+	stamp  l1.Stamp
+	nested *loading // the load whose loader made this read
+}
+
+var (
+	errNoLink      = errors.New("redis does not answer")
+	errUndelivered = errors.New("an invalidation has yet to reach Redis")
+)
+
+// firstSizeGuess stands for the size of an envelope until some have been seen.
+const firstSizeGuess = 4 << 10
+
+func (c *Cache[K, V]) readOne(ctx context.Context, key K, load loader[K, V]) (value V, err error) {
+	wants := []want[K, V]{{key: key}}
+	c.read(ctx, wants, load)
+	if err := wants[0].err; err != nil {
+		return value, err
+	}
+	return c.result(&wants[0].answer.Value)
+}
+
+// read is the path of every read that is not a plain hit. It closes each want.
+func (c *Cache[K, V]) read(ctx context.Context, wants []want[K, V], load loader[K, V]) {
+	r := c.begin(ctx, wants)
+	r.refuseOwnKeys(wants)
+	r.fromMemory(wants)
+	r.fromRedis(wants)
+	r.refreshDue(wants, load)
+	r.fromOrigin(wants, load)
+}
+
+func (c *Cache[K, V]) peek(ctx context.Context, key K) (*item[V], error) {
+	wants := []want[K, V]{{key: key}}
+	r := c.begin(ctx, wants)
+	r.fromMemory(wants)
+	r.fromRedis(wants)
+
+	w := &wants[0]
+	if errors.Is(w.noRedis, errUndelivered) {
+		_, w.noRedis = c.store.ShardFor(w.name)
+	}
+	switch {
+	case w.answer != nil:
+		return &w.answer.Value, nil
+	case w.err == nil && w.noRedis != nil:
+		return nil, c.errorf("peeking: %w", cmp.Or(ctx.Err(), w.noRedis))
+	}
+	return nil, w.err
+}
+
+func (c *Cache[K, V]) begin(ctx context.Context, wants []want[K, V]) read[K, V] {
+	r := read[K, V]{Cache: c, ctx: ctx, start: clock.Now(), nested: loadingOf(ctx)}
+	r.link = c.stream.AwaitLink(ctx, r.start)
+	r.stamp = l1.Now()
+	closed := c.client.tasks.Stopped()
+	for i := range wants {
+		var err error
+		if w := &wants[i]; closed {
+			w.err = ErrClosed
+		} else if w.name, err = c.nameOf(w.key); err != nil {
+			w.err = c.errorf("%w", err)
+		}
+	}
+	return r
+}
+
+// coherent reports whether the read may use what this process learned earlier.
+func (r *read[K, V]) coherent() bool {
+	return r.link == invalidate.Trusted || r.link == invalidate.Offline && !r.cfg.Strict
+}
+
+func (r *read[K, V]) fromMemory(wants []want[K, V]) {
+	for i := range wants {
+		w := &wants[i]
+		if !w.open() {
+			continue
+		}
+		if !r.coherent() {
+			w.noRedis = errNoLink // its records may be behind marks that we have not heard of
+			continue
+		}
+		e := r.local.Get(w.key)
+		if e != nil && r.start < e.Value.localUntil && !e.Suspect() {
+			w.answer = e
+			r.counters.localHits.Add(1)
+		} else {
+			w.spare = e
+		}
+	}
+}
+
+func (r *read[K, V]) fromRedis(wants []want[K, V]) {
+	var one [1]l2.Op
+	ops := one[:0]
+	size := int(r.storedSize.Load())
+	for i := range wants {
+		w := &wants[i]
+		if !w.open() || w.noRedis != nil {
+			continue
+		}
+		if r.stream.Undelivered(r.cfg.Name, w.name) {
+			w.noRedis = errUndelivered
+			r.makeDo(w)
+			continue
+		}
+		ops = append(slices.Grow(ops, len(wants)-i), l2.Get(w.name, size))
+	}
+	if len(ops) == 0 {
+		return
+	}
+	r.store.Run(r.ctx, ops)
+
+	now, hits := clock.Now(), uint64(0)
+	for i := range wants {
+		w := &wants[i]
+		if !w.open() || w.noRedis != nil {
+			continue
+		}
+		reply := &ops[0].Reply
+		ops = ops[1:]
+		if w.noRedis = reply.Err; w.noRedis != nil {
+			r.makeDo(w)
+		} else if r.adopt(w, reply.Stored, now) {
+			hits++
+		}
+	}
+	r.counters.redisHits.Add(hits)
+}
+
+// adopt takes in what Redis holds for w, and reports whether that answers it.
+func (r *read[K, V]) adopt(w *want[K, V], stored string, now clock.Instant) bool {
+	env := l2.Parse(w.name, stored)
+	w.seen = env.Sighting
+	e := r.fromRecord(w.name, &env.Record, w.spare, now)
+	if e == nil {
+		if w.spare != nil && w.spare.Suspect() { // it may be gone because it was invalidated
+			w.spare = nil
+		}
+		return false
+	}
+	r.noteSize(len(stored))
+	r.remember(e, w.key, w.name, r.stamp)
+	if now >= e.Value.expires {
+		w.spare = e
+		return false
+	}
+	w.answer = e
+	return true
+}
+
+// makeDo answers from memory, if it can, a want that Redis cannot help with.
+func (r *read[K, V]) makeDo(w *want[K, V]) {
+	if w.spare == nil {
+		return
+	}
+	outage := errors.Is(w.noRedis, l2.ErrDown) || r.link == invalidate.Offline
+	switch {
+	case w.spare.Suspect() && (!outage || r.cfg.Strict):
+		w.spare = nil
+	case r.start < w.spare.Value.expires && !r.cfg.Strict:
+		w.answer = w.spare
+		r.counters.localHits.Add(1)
+	}
+}
+
+// noteSize follows the size of envelopes, so that a batch of reads can be capped in bytes.
+func (c *Cache[K, V]) noteSize(size int) {
+	if typical := c.storedSize.Load(); int64(size) > 2*typical || int64(size) < typical/2 {
+		c.storedSize.Store(typical + (int64(size)-typical)/8)
+	}
+}
+
+func (r *read[K, V]) fromOrigin(wants []want[K, V], load loader[K, V]) {
+	var missed []*want[K, V]
+	for i := range wants {
+		if wants[i].open() {
+			// A copy, so that the wants of a Redis hit need not be on the heap.
+			w := wants[i]
+			missed = append(missed, &w)
+		}
+	}
+	if len(missed) == 0 {
+		return
+	}
+	r.counters.misses.Add(uint64(len(missed)))
+
+	wave := len(missed)
+	if load.many == nil { // each key is a load of its own, and one batch must not fill the queue
+		wave = min(8*r.cfg.MaxLoads, r.cfg.MaxLoads+r.cfg.MaxQueue/2)
+	}
+	for some := range slices.Chunk(missed, wave) {
+		r.load(slices.Clone(some), load)
+	}
+	for i := range wants {
+		if wants[i].open() {
+			r.standIn(missed[0])
+			wants[i], missed = *missed[0], missed[1:]
+		}
+	}
+}
+
+// load closes the wants with the results of loads, its own or others'.
+func (r *read[K, V]) load(wants []*want[K, V], load loader[K, V]) {
+	for _, w := range wants {
+		if load.one == nil && load.many == nil {
+			w.err = r.errorf("no loader: set Load or LoadMany, or pass one to GetOrLoad")
+		} else {
+			w.err = cmp.Or(r.ctx.Err(), r.backingOff(w))
+		}
+	}
+	// A load that began earlier is shared only once; the next is sure to do.
+	for share := r.coherent(); ; share = false {
+		wants = slices.DeleteFunc(wants, func(w *want[K, V]) bool { return !w.open() })
+		if len(wants) == 0 {
+			return
+		}
+		r.join(wants, load, share)
+		r.await(wants, load)
+	}
+}
+
+// await closes each want whose call gives a result that is good for this read.
+func (r *read[K, V]) await(wants []*want[K, V], load loader[K, V]) {
+	var impatient <-chan time.Time
+	if r.nested.within(r.gate) != nil {
+		impatient = time.After(nestedPatience)
+	}
+	for i := 0; i < len(wants); {
+		w := wants[i]
+		select {
+		case <-w.call.done:
+		case <-r.ctx.Done():
+		case <-impatient:
+			r.goAlone(wants[i:], load)
+			continue
+		}
+		select {
+		case <-w.call.done:
+			if w.err = w.call.err; w.err == nil && (w.leads || r.start <= w.call.result.Value.expires) {
+				w.answer = w.call.result
+			}
+		default:
+			w.err = r.ctx.Err()
+			w.call.waiters.Add(-1)
+		}
+		i++
+	}
+}

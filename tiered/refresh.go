@@ -1,0 +1,120 @@
+package tiered
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/tiercache/tiercache/internal/clock"
+	"github.com/tiercache/tiercache/invalidate"
+)
+
+const (
+	// refreshPause separates two looks at a refresh that is another process's.
+	refreshPause = 50 * time.Millisecond
+	// The pause after a failed load doubles from the first to the last.
+	firstBackoff = 250 * time.Millisecond
+	lastBackoff  = 30 * time.Second
+)
+
+// A retry paces the attempts to replace one value.
+type retry struct {
+	notBefore atomic.Int64 // a clock.Instant; Never during a refresh
+	failure   atomic.Pointer[failure]
+}
+
+type failure struct {
+	cause   error
+	backoff time.Duration
+}
+
+func (it *item[V]) retries() *retry {
+	if it.retry.Load() == nil {
+		it.retry.CompareAndSwap(nil, new(retry))
+	}
+	return it.retry.Load()
+}
+
+func (r *retry) ready(now clock.Instant) bool { return r == nil || int64(now) >= r.notBefore.Load() }
+
+// begin reports whether the caller is the one to make the next attempt.
+func (r *retry) begin(now clock.Instant) bool {
+	at := r.notBefore.Load()
+	return int64(now) >= at && r.notBefore.CompareAndSwap(at, int64(clock.Never))
+}
+
+func (r *retry) finish(err error) {
+	pause := refreshPause
+	if err != nil {
+		pause = firstBackoff
+		if last := r.failure.Load(); last != nil {
+			pause = min(2*last.backoff, lastBackoff)
+		}
+		r.failure.Store(&failure{err, pause})
+	}
+	r.notBefore.Store(int64(clock.Now() + jitter()(pause)))
+}
+
+// refreshDue starts a refresh, or a check against Redis, of the answers that are due for one.
+func (r *read[K, V]) refreshDue(wants []want[K, V], load loader[K, V]) {
+	var due []*call[K, V]
+	for i := range wants {
+		w := &wants[i]
+		if w.answer == nil || !r.isDue(&w.answer.Value) {
+			continue
+		}
+		if due == nil && (load.one == nil && load.many == nil || !r.refreshers.tryTake()) {
+			return // a later read will try again
+		}
+		due = slices.Grow(due, 1)
+		if retry := w.answer.Value.retries(); retry.begin(r.start) {
+			c := newCall(w, nil, r.stamp)
+			c.spare, c.refresh = w.answer, retry
+			due = append(due, c)
+		}
+	}
+	if due == nil {
+		return
+	}
+
+	f := r.newFlight(load)
+	f.ctx = withLoading(f.ctx, nil) // no loader waits for a refresh
+	started := r.client.tasks.Go(func() {
+		defer func() { <-f.refreshers }()
+		perLoad := max(len(due), 1)
+		if load.many == nil {
+			perLoad = 1
+		}
+		for calls := range slices.Chunk(due, perLoad) {
+			f.started = clock.Now()
+			f.run(calls)
+		}
+	})
+	if !started {
+		<-f.refreshers
+	}
+}
+
+func (r *read[K, V]) isDue(it *item[V]) bool {
+	at := it.dueAt
+	if r.link == invalidate.Offline {
+		at = it.reloadAt()
+	}
+	return r.start >= at && it.retry.Load().ready(r.start)
+}
+
+// reloadAt is when an item that Redis cannot vouch for is loaded again.
+func (it *item[V]) reloadAt() clock.Instant { return min(it.localUntil, it.refreshAt) }
+
+// appendAlone adds to calls one that Redis cannot help with, unless it is a
+// refresh that was only to check against Redis and can wait.
+func (f *flight[K, V]) appendAlone(calls []*call[K, V], c *call[K, V]) []*call[K, V] {
+	if c.refresh != nil && clock.Now() < c.spare.Value.reloadAt() {
+		f.postpone(c)
+		return calls
+	}
+	return append(calls, c)
+}
+
+// postpone ends a refresh that has nothing to do yet.
+func (f *flight[K, V]) postpone(c *call[K, V]) { f.settle(c, c.spare, nil) }

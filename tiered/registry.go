@@ -1,0 +1,68 @@
+package tiered
+
+import (
+	"github.com/puzpuzpuz/xsync/v4"
+
+	"github.com/tiercache/tiercache/invalidate"
+	"github.com/tiercache/tiercache/l2"
+)
+
+// A member is a Cache of any type, as its Client sees it.
+type member interface {
+	drop(name string)
+	clear()
+	doubt(name string)
+	doubtAll(invalidate.Gap)
+	wake(name string, failed bool)
+	close()
+}
+
+// A registry passes what the stream hears to the caches it concerns.
+type registry struct {
+	store  *l2.Store
+	byName *xsync.Map[string, member]
+}
+
+func (r registry) Drop(t invalidate.Target) {
+	if t.Kind == invalidate.Cache {
+		if cache, ok := r.byName.Load(t.Name); ok {
+			cache.clear()
+		}
+	} else if cache, ok := r.owner(t.Name); ok {
+		cache.drop(t.Name)
+	}
+}
+
+func (r registry) Doubt(key string) {
+	if cache, ok := r.owner(key); ok {
+		cache.doubt(key)
+	}
+}
+
+func (r registry) DoubtAll(gap invalidate.Gap) {
+	for _, cache := range r.byName.All() {
+		cache.doubtAll(gap)
+	}
+}
+
+func (r registry) Wake(key string, failed bool) {
+	if cache, ok := r.owner(key); ok {
+		cache.wake(key, failed)
+	}
+}
+
+func (r registry) owner(key string) (member, bool) { return r.byName.Load(r.store.CacheOf(key)) }
+
+func (c *Cache[K, V]) drop(name string) {
+	c.local.Drop(name)
+	c.wake(name, false) // the lease went too, and nobody else will say so
+}
+
+func (c *Cache[K, V]) clear()                        { c.local.Clear() }
+func (c *Cache[K, V]) doubt(name string)             { c.local.Doubt(name) }
+func (c *Cache[K, V]) wake(name string, failed bool) { c.calls.wake(name, failed) }
+func (c *Cache[K, V]) close()                        { c.local.Close() }
+
+func (c *Cache[K, V]) doubtAll(gap invalidate.Gap) {
+	c.local.DoubtFunc(func(it *item[V]) bool { return gap.Covers(it.confirmed, it.offline) })
+}
