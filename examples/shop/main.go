@@ -36,6 +36,9 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C does not wait for the clean-up
 
+	// Or "shop | head" would end the process before its clean-up.
+	signal.Ignore(syscall.SIGPIPE)
+
 	if err := run(ctx, os.Stdout, *redisURL, *tracePath); err != nil {
 		fmt.Fprintln(os.Stderr, "shop:", err)
 		if ctx.Err() != nil {
