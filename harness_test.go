@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,6 +22,7 @@ import (
 
 func TestMain(m *testing.M) {
 	logging.Disable()
+	_ = flag.Set("test.parallel", "8") // the tests mostly wait; the command line still overrides this
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9/internal/pool.(*ConnPool).tryDial"))
 }
 
@@ -59,6 +62,16 @@ type node struct {
 // steady makes a node that a busy test machine cannot push into an outage.
 var steady = tiered.ClientConfig{RedisTimeout: patience}
 
+// brisk makes one that finds an outage soon, with room for a busy machine.
+var brisk = tiered.ClientConfig{MaxLag: 2 * time.Second, RedisTimeout: 500 * time.Millisecond}
+
+// onRealServer runs a test that miniredis cannot stand in for.
+func onRealServer(t *testing.T, test func(*fleet, *redistest.Server)) {
+	t.Parallel()
+	server := redistest.Start(t)
+	test(newFleet(t, server.Addr()), server)
+}
+
 func (f *fleet) node() *node { return f.nodeAt(f.addr, steady) }
 
 func (f *fleet) nodeAt(addr string, cfg tiered.ClientConfig) *node {
@@ -89,6 +102,11 @@ func (n *node) sync() {
 	ctx, cancel := context.WithTimeout(n.t.Context(), patience)
 	defer cancel()
 	must(n.t, n.Sync(ctx))
+}
+
+func (n *node) awaitOutage() {
+	n.t.Helper()
+	eventually(n.t, "the outage is found", func() bool { return n.Stats().Outage != nil })
 }
 
 func newCache[K comparable, V any](n *node, cfg tiered.Config[K, V]) *tiered.Cache[K, V] {
@@ -223,6 +241,8 @@ func (o *origin) loadMany(ctx context.Context, keys []string) (map[string]int, e
 
 // A tap is a go-redis hook that sees, and can hold or change, a node's commands.
 type tap struct {
+	readsTried atomic.Int64
+
 	mu     sync.Mutex
 	counts map[string]int
 	after  []*tapRule
@@ -245,6 +265,9 @@ func (t *tap) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return nex
 
 func (t *tap) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return func(ctx context.Context, cmds []redis.Cmder) error {
+		if cmds[0].Name() == reads {
+			t.readsTried.Add(1)
+		}
 		err := next(ctx, cmds)
 		for _, cmd := range cmds {
 			if cmd.Err() != nil {

@@ -1,6 +1,10 @@
 package tiercache_test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/tiercache/tiercache/internal/redistest"
+)
 
 // Each promise has a group of tests, in a file of its own. A test that takes a
 // fleet runs on miniredis and on a real server.
@@ -11,6 +15,16 @@ func (g group) run(t *testing.T) {
 	t.Parallel()
 	for name, test := range g {
 		t.Run(name, func(t *testing.T) { onEachServer(t, test) })
+	}
+}
+
+// A realGroup's tests need a server that they can kill or configure.
+type realGroup map[string]func(*fleet, *redistest.Server)
+
+func (g realGroup) run(t *testing.T) {
+	t.Parallel()
+	for name, test := range g {
+		t.Run(name, func(t *testing.T) { onRealServer(t, test) })
 	}
 }
 
@@ -53,6 +67,56 @@ func TestNothingOutlivesTTL(t *testing.T) {
 		"jitter":                      jitter,
 		"Forever":                     forever,
 		"a release with a longer TTL": shorterTTLWins,
+	}.run(t)
+}
+
+func TestRedisOutage(t *testing.T) {
+	realGroup{
+		"killed":             killed,
+		"black-holed":        blackHoled,
+		"slow":               slowRedis,
+		"out of memory":      outOfMemory,
+		"down at the start":  downAtStart,
+		"past LocalTTL":      outagePastLocalTTL,
+		"Strict":             strict,
+		"a slow dial":        slowDial,
+		"one slow reply":     oneSlowReply,
+		"a black hole Close": closeInBlackHole,
+	}.run(t)
+}
+
+func TestRecovery(t *testing.T) {
+	realGroup{
+		"a deferred invalidation":    deferredInvalidation,
+		"a cancelled context":        cancelledInvalidation,
+		"a full deferred queue":      deferredOverflow,
+		"Close delivers":             closeDelivers,
+		"an older snapshot":          olderSnapshot,
+		"a snapshot nobody saw fail": snapshotUnseen,
+		"a counter set back":         counterSetBack,
+		"FLUSHALL":                   flushAll,
+		"SCRIPT FLUSH":               scriptFlush,
+		"eviction":                   eviction,
+		"a slow subscriber":          slowSubscriber,
+		"late commands":              lateCommands,
+		"repeated commands":          repeatedCommands,
+	}.run(t)
+}
+
+func TestOriginFailure(t *testing.T) {
+	group{
+		"MaxLoads and MaxQueue":        overload,
+		"abandoned loads are dropped":  abandonedLoads,
+		"a queue does not hold a key":  queuedHolder,
+		"LoadRate":                     loadRate,
+		"the breaker opens and closes": breakerTrips,
+		"the breaker and slow loads":   breakerSlowLoads,
+		"the breaker and one bad key":  breakerOneBadKey,
+		"StaleIfError":                 staleIfError,
+		"StaleIfError and a hang":      staleOnDeadline,
+		"Fallback":                     fallback,
+		"failed refreshes back off":    refreshBacksOff,
+		"waiting nodes do not queue":   waitersDoNotQueue,
 	}.run(t)
 }
 

@@ -2,15 +2,22 @@ package l2
 
 import (
 	"context"
+	"strconv"
 	"sync"
 	"time"
 
+	"github.com/puzpuzpuz/xsync/v4"
 	"github.com/redis/go-redis/v9"
 )
 
-// topologyInterval is how often a Cluster that gives no trouble is asked for
-// its primaries.
-const topologyInterval = 5 * time.Second
+const (
+	// topologyInterval is how often a Cluster that gives no trouble is asked for
+	// its primaries.
+	topologyInterval = 5 * time.Second
+	// sampleKeys find any primary with more than a few slots. The first read of
+	// a key finds the others.
+	sampleKeys = 2048
+)
 
 // Shards returns the primaries in use.
 func (s *Store) Shards() []*Shard {
@@ -58,15 +65,7 @@ func (s *Store) shardAt(node *redis.Client) *Shard {
 // go straight to each node, so go-redis would not notice a failover by itself.
 func (s *Store) followTopology() {
 	for ctx := s.group.Context(); ; {
-		var mu sync.Mutex
-		primaries := make(map[*Shard]bool)
-		err := s.cluster.ForEachMaster(ctx, func(_ context.Context, node *redis.Client) error {
-			mu.Lock()
-			defer mu.Unlock()
-			primaries[s.shardAt(node)] = true
-			return nil
-		})
-		if err == nil {
+		if primaries, err := s.findPrimaries(ctx); err == nil {
 			s.retireExcept(primaries)
 		}
 		if !s.group.Sleep(s.Interval) {
@@ -79,6 +78,33 @@ func (s *Store) followTopology() {
 			return
 		}
 	}
+}
+
+// findPrimaries reloads the slot map, and returns the shards that serve keys.
+func (s *Store) findPrimaries(ctx context.Context) (map[*Shard]bool, error) {
+	listed := xsync.NewMap[*redis.Client, bool]()
+	if err := s.cluster.ForEachMaster(ctx, func(_ context.Context, node *redis.Client) error {
+		listed.Store(node, true)
+		return nil
+	}); err != nil {
+		return nil, err
+	}
+	// A dead primary stays listed after its slots have gone, and go-redis tells
+	// who has slots only key by key.
+	primaries := make(map[*Shard]bool)
+	unserved := false
+	for i := range sampleKeys {
+		node, err := s.cluster.MasterForKey(ctx, strconv.Itoa(i))
+		if unserved = unserved || err != nil; err == nil {
+			primaries[s.shardAt(node)] = true
+		}
+	}
+	for node := range listed.All() {
+		if shard, ok := s.shards.Load(node); ok && (unserved || shard.Down() == nil) {
+			primaries[shard] = true
+		}
+	}
+	return primaries, nil
 }
 
 func (s *Store) askForReroute() {
