@@ -94,7 +94,7 @@ func (g *gate) gaveUp(ctx context.Context) error {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return ErrClosed
 	}
-	return fmt.Errorf("no turn at the origin within the LoadTimeout of %v: %w", g.timeout, context.DeadlineExceeded)
+	return fmt.Errorf("tiercache: no turn at the origin within the LoadTimeout of %v: %w", g.timeout, context.DeadlineExceeded)
 }
 
 // refusal counts a load that the gate turned away, and returns its callers' error.
@@ -103,5 +103,5 @@ func (c *Cache[K, V]) refusal(err error) error {
 		return err
 	}
 	c.counters.refused.Add(1)
-	return c.errorf("%w", err)
+	return fmt.Errorf("%w (cache %q)", err, c.cfg.Name)
 }

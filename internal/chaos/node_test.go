@@ -104,6 +104,7 @@ func runNode(s spec) (err error) {
 	for i := range uint64(workers) {
 		running.Go(func() { n.work(rand.New(rand.NewPCG(s.Seed, i))) })
 	}
+	running.Go(n.spin)
 	running.Wait()
 	return nil
 }
@@ -176,6 +177,15 @@ func (n *node) work(rng *rand.Rand) {
 	}
 }
 
+// spin reads a few hot keys, so that some read comes at every awkward moment.
+func (n *node) spin() {
+	for w := (worker{node: n}); !n.stop.Load(); time.Sleep(3 * time.Millisecond) {
+		for i := range uint32(200) {
+			w.do(func(ctx context.Context) { w.getKey(ctx, 20+i%8) })
+		}
+	}
+}
+
 func (w worker) do(operation func(context.Context)) {
 	ctx, cancel := context.WithTimeout(context.Background(), readDeadline)
 	defer cancel()
@@ -193,10 +203,14 @@ func (w worker) pick(n int) ([]uint32, *tiered.Cache[uint32, row]) {
 }
 
 func (w worker) get(ctx context.Context) {
-	keys, cache := w.pick(1)
+	keys, _ := w.pick(1)
+	w.getKey(ctx, keys[0])
+}
+
+func (w worker) getKey(ctx context.Context, key uint32) {
 	start := now()
-	got, err := cache.Get(ctx, keys[0])
-	w.noteRead(keys[0], start, got, err)
+	got, err := w.caches[key%2].Get(ctx, key)
+	w.noteRead(key, start, got, err)
 }
 
 func (w worker) getMany(ctx context.Context) {
