@@ -352,3 +352,31 @@ func TestHitAllocatesNothing(t *testing.T) {
 		equal(t, "allocations", allocs, 0)
 	})
 }
+
+func mutualCaches(f *fleet) {
+	o, n := newOrigin(), f.node()
+	var caches [2]*cache
+	var (
+		loads []*stall
+		reads []<-chan answer
+	)
+	for i, name := range []string{"users", "teams"} {
+		caches[i] = newCache(n, config{Name: name, MaxLoads: 1, Load: func(ctx context.Context, key string) (int, error) {
+			if key == "leaf" {
+				return 1, nil
+			}
+			if _, err := o.load(ctx, key); err != nil {
+				return 0, err
+			}
+			return caches[1-i].Get(ctx, "leaf")
+		}})
+	}
+	for _, c := range caches {
+		loads = append(loads, o.stallNext(f.T))
+		reads = append(reads, goGet(f.Context(), c, "k"))
+		loads[len(loads)-1].await()
+	}
+	loads[0].release()
+	loads[1].release()
+	wantAnswers(f.T, 1, reads...)
+}

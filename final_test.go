@@ -2,6 +2,7 @@ package tiercache_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -281,10 +282,12 @@ func alwaysLosing(f *fleet) {
 	o, n := newOrigin(), f.node()
 	rival := f.node().cache(o)
 	overtake := func() {
-		// As if the key were invalidated and claimed again, with no moment in between.
+		// The key is invalidated, and a third node gets the new lease first.
 		lease := f.admin.Get(f.Context(), "tc:c:k").Val()
-		token := fmt.Sprintf("%08d", n.tap.count("claim"))
-		f.admin.Set(f.Context(), "tc:c:k", lease[:3]+token+lease[11:], time.Minute)
+		if err := errors.Join(rival.Invalidate(f.Context(), "k"), n.Sync(f.Context())); err != nil {
+			f.Error(err)
+		}
+		f.admin.Set(f.Context(), "tc:c:k", lease[:3]+"newtoken"+lease[11:], time.Minute)
 	}
 	load := o.stallNext(f.T)
 	goGet(f.Context(), rival, "k")
@@ -321,4 +324,22 @@ func otherKeysStay(f *fleet) {
 	n.sync()
 	wantAll(f.T, c, keys, 1)
 	equal(f.T, "hits in memory", c.Stats().LocalHits, 1000)
+}
+
+// unsettledLink holds the poll for longer than a read waits for it.
+func unsettledLink(f *fleet) {
+	const maxLag = 100 * time.Millisecond
+	o, proxy := newOrigin(), redistest.NewProxy(f, f.addr)
+	n := f.nodeAt(proxy.Addr(), tiered.ClientConfig{MaxLag: maxLag, RedisTimeout: 500 * time.Millisecond})
+	c := n.cache(o)
+	wantGet(f.T, c, "k", 1)
+	proxy.MuteSubscribers()
+	poll := n.stallReply(polls)
+	defer poll.release()
+	poll.await()
+
+	o.set("k", 2)
+	must(f.T, f.node().cache(o).Invalidate(f.Context(), "k"))
+	time.Sleep(maxLag)
+	wantGet(f.T, c, "k", 2)
 }

@@ -185,3 +185,20 @@ func notFoundIsCached(f *fleet) {
 	mentions(f.T, err, "leave missing keys out")
 	equal(f.T, "stored", f.admin.Get(f.Context(), "tc:c:x").Err(), error(redis.Nil))
 }
+
+// queuesEverywhere has leases change hands, as they lapse in the nodes' queues.
+func queuesEverywhere(f *fleet) {
+	o, keys := newOrigin(), keyRange(0, 60)
+	var reads []<-chan answer
+	for range 6 {
+		c := newCache(f.node(), config{MaxLoads: 1, Load: func(ctx context.Context, key string) (int, error) {
+			time.Sleep(300 * time.Millisecond)
+			return o.load(ctx, key)
+		}})
+		for _, key := range keys {
+			reads = append(reads, goGet(f.Context(), c, key))
+		}
+	}
+	wantAnswers(f.T, 1, reads...)
+	equal(f.T, "loads", len(o.calls()), len(keys))
+}

@@ -167,7 +167,13 @@ func staleIfError(f *fleet) {
 		f.Fatalf("a failing origin got %d loads in %v", loads, time.Since(start))
 	}
 
-	must(f.T, a.Invalidate(f.Context(), "invalidated"))
+	time.Sleep(shortTTL)
+	load := o.stallNext(f.T)
+	read := goGet(f.Context(), a, "reloaded")
+	load.await()
+	must(f.T, a.Invalidate(f.Context(), "invalidated", "reloaded"))
+	load.release()
+	isError(f.T, receive(f.T, read).err, errOrigin)
 	n.sync()
 	for _, c := range []*cache{a, b} {
 		_, err := c.Get(f.Context(), "invalidated")

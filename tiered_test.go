@@ -33,6 +33,7 @@ func TestOneLoad(t *testing.T) {
 		"a stampede on eight nodes":      stampede,
 		"a query slower than the lease":  slowHolder,
 		"waiters are woken by a message": wokenByMessage,
+		"queues on every node":           queuesEverywhere,
 		"a dead holder is replaced":      deadHolder,
 		"overlapping batches":            overlappingBatches,
 		"a batch is one trip, one load":  batchTrips,
@@ -49,6 +50,7 @@ func TestInvalidationIsFinal(t *testing.T) {
 		"of many keys at once":           massInvalidation,
 		"by message, without a poll":     invalidationByMessage,
 		"with a silent subscription":     silentSubscription,
+		"with the poll overdue":          unsettledLink,
 		"past the end of the log":        gapBeyondLog,
 		"faster than the key loads":      invalidatedFasterThanLoaded,
 		"with a rival always ahead":      alwaysLosing,
@@ -59,14 +61,16 @@ func TestInvalidationIsFinal(t *testing.T) {
 
 func TestNothingOutlivesTTL(t *testing.T) {
 	group{
-		"copied into memory late":     lateCopyExpires,
-		"a life from TTLFor":          ttlFor,
-		"a wall clock an hour off":    wrongWallClock,
-		"a refresh makes nobody wait": refreshInBackground,
-		"LocalTTL":                    localTTL,
-		"jitter":                      jitter,
-		"Forever":                     forever,
-		"a release with a longer TTL": shorterTTLWins,
+		"copied into memory late":       lateCopyExpires,
+		"a life from TTLFor":            ttlFor,
+		"a wall clock an hour off":      wrongWallClock,
+		"a refresh makes nobody wait":   refreshInBackground,
+		"a refresh that stores nothing": refreshStoresNothing,
+		"a batch refreshes in parallel": batchRefreshesInParallel,
+		"LocalTTL":                      localTTL,
+		"jitter":                        jitter,
+		"Forever":                       forever,
+		"a release with a longer TTL":   shorterTTLWins,
 	}.run(t)
 }
 
@@ -144,6 +148,7 @@ func TestEverythingIsBounded(t *testing.T) {
 		"a loader reads a queued key":   nestedQueuedLoad,
 		"a loader reads its own key":    ownKey,
 		"two loaders read each other's": mutualLoaders,
+		"two caches read each other":    mutualCaches,
 		"sizes":                         sizeLimits,
 		"Close during traffic":          closeDuringTraffic,
 		"Close during a load":           closeDuringLoad,

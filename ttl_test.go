@@ -165,3 +165,30 @@ func forever(f *fleet) {
 	equal(f.T, "loads", o.loadsOf("k"), 1)
 	equal(f.T, "TTL in Redis", f.admin.PTTL(f.Context(), "tc:c:k").Val(), -1)
 }
+
+func refreshStoresNothing(f *fleet) {
+	o := newOrigin()
+	c := f.node().cache(o, func(c *config) {
+		c.RefreshAfter = time.Millisecond
+		c.TTLFor = func(_ string, version int) time.Duration { return time.Duration(2-version) * time.Hour }
+	})
+	wantGet(f.T, c, "k", 1)
+	o.set("k", 2)
+	eventually(f.T, "the old value goes", func() bool { return receive(f.T, goGet(f.Context(), c, "k")).version == 2 })
+	eventually(f.T, "Redis has nothing", func() bool { return f.admin.Exists(f.Context(), "tc:c:k").Val() == 0 })
+}
+
+func batchRefreshesInParallel(f *fleet) {
+	o, keys := newOrigin(), keyRange(0, 8)
+	c := f.node().cache(o, singly, func(c *config) { c.RefreshAfter = time.Millisecond })
+	wantAll(f.T, c, keys, 1)
+	var loads []*stall
+	for range keys {
+		loads = append(loads, o.stallNext(f.T))
+	}
+	time.Sleep(time.Millisecond)
+	wantAll(f.T, c, keys, 1)
+	for _, load := range loads {
+		load.await()
+	}
+}

@@ -33,6 +33,7 @@ var (
 	textMethod    = newMethod(encoding.TextMarshaler.MarshalText, encoding.TextUnmarshaler.UnmarshalText)
 	jsonMethod    = newMethod(json.Marshaler.MarshalJSON, json.Unmarshaler.UnmarshalJSON)
 	msgpackMethod = newMethod(msgpack.Marshaler.MarshalMsgpack, msgpack.Unmarshaler.UnmarshalMsgpack)
+	gobMethod     = newMethod(gobEncoder.GobEncode, gobDecoder.GobDecode)
 	streamMethod  = newMethod(encodeStream, decodeStream)
 
 	// methods lists each family's methods in order of preference.
@@ -40,6 +41,12 @@ var (
 		familyMsgpack: {streamMethod, msgpackMethod, binaryMethod, textMethod, jsonMethod},
 		familyJSON:    {jsonMethod, textMethod},
 	}
+)
+
+// These are encoding/gob's interfaces, which need not be linked in for them.
+type (
+	gobEncoder interface{ GobEncode() ([]byte, error) }
+	gobDecoder interface{ GobDecode([]byte) error }
 )
 
 func encodeStream(v msgpack.CustomEncoder) ([]byte, error) {
@@ -59,6 +66,9 @@ func (m *method) name() string { return m.marshaler.Method(0).Name }
 
 // methodOf returns the marshalling that t declares for itself, or nil.
 func methodOf(t reflect.Type, f family) *method {
+	if f == familyMsgpack && fullName(t) == "math/big.Float" { // its text loses the precision
+		return gobMethod
+	}
 	for _, m := range methods[f] {
 		// MarshalJSON often presents a value rather than preserves it, so
 		// msgpack takes it only for state it has no other way to reach.

@@ -98,3 +98,16 @@ func TestFingerprint(t *testing.T) {
 		seen[fp] = i
 	}
 }
+
+func TestBigFloatKeepsItsPrecision(t *testing.T) {
+	floats, err := codec.Study[*big.Float](nil, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	third := new(big.Float).SetPrec(200).Quo(big.NewFloat(1), big.NewFloat(3))
+	payload, err := floats.Encode(nil, &third)
+	var got *big.Float
+	if err != nil || floats.Decode(payload, &got) != nil || got.Cmp(third) != 0 || got.Prec() != 200 {
+		t.Fatalf("got %v, %v", got, err)
+	}
+}

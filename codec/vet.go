@@ -3,6 +3,7 @@ package codec
 import (
 	"fmt"
 	"reflect"
+	"slices"
 )
 
 // vet returns an error if the named codec would not restore every part of a
@@ -70,9 +71,11 @@ func (v *vetter) vetFields(n *node, path string) error {
 		return v.refuse(path, fmt.Sprintf("%v has only unexported fields", n.typ), "give it MarshalText and UnmarshalText methods")
 	}
 	for _, f := range n.fields {
-		path := path + "." + f.decl.Name
+		holder, path := path, path+"."+f.decl.Name
 		switch {
 		case f.omitted:
+		case f.private && isStandard(n.typ):
+			return v.refuse(holder, fmt.Sprintf("%v has unexported fields", n.typ), "store what it stands for")
 		case f.decl.Tag.Get("protogen") != "":
 			return v.refuse(path, fmt.Sprintf("%v is a protobuf message", n.typ), "cache it with protocodec.New")
 		case f.private:
@@ -85,4 +88,9 @@ func (v *vetter) vetFields(n *node, path string) error {
 		}
 	}
 	return nil
+}
+
+// isStandard recognises the standard types that users put in structs, and cannot change.
+func isStandard(t reflect.Type) bool {
+	return slices.Contains([]string{"sync", "sync/atomic", "time", "bytes", "strings", "context"}, t.PkgPath())
 }

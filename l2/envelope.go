@@ -38,7 +38,13 @@ type Sighting struct {
 	Lease Lease
 
 	head     string // as stored, for a claim to compare with
-	recordAt int    // 0 without a record
+	record   uint64 // its checksum, or 0 without one
+	recordAt int
+}
+
+// HasNewRecord reports whether s has a record, and another than earlier had.
+func (s Sighting) HasNewRecord(earlier Sighting) bool {
+	return s.record != 0 && s.record != earlier.record
 }
 
 // A Lease is the right to store the result of one load. The zero Lease is none.
@@ -94,7 +100,7 @@ func Parse(key, stored string) Envelope {
 		return env
 	}
 	if env.Record = parseRecord(key, b[at:]); env.Record.Kind != None {
-		env.recordAt = at
+		env.record, env.recordAt = env.Record.Checksum, at
 	}
 	return env
 }

@@ -81,9 +81,13 @@ func Fill(key string, l Lease, sealed []byte, keep time.Duration) Op {
 // Release ends a lease still held, for another process to take.
 func Release(key string, l Lease) Op { return write{verb: "release", expected: l.token()}.at(key) }
 
-// Fail is Release after a load that left nothing to store. It tells those
-// waiting that the next holder may well have nothing for them either.
+// Fail is Release after a load that failed. It tells those waiting that the next
+// holder may well have nothing for them either.
 func Fail(key string, l Lease) Op { return write{verb: "fail", expected: l.token()}.at(key) }
+
+// Erase is Fail after a load whose result is not to be stored. It removes the
+// record, which that result has outdated.
+func Erase(key string, l Lease) Op { return write{verb: "erase", expected: l.token()}.at(key) }
 
 // Delete removes a key's record and revokes its lease.
 func Delete(key string) Op { return write{verb: "delete"}.at(key) }

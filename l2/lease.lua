@@ -48,13 +48,13 @@ local function write(key, verb, expected, data, number)
     reply = set(key, data)
   elseif verb == 'fill' then
     reply = set(key, data, 'PX', number)
-  elseif #stored > 27 then
+  elseif verb ~= 'erase' and #stored > 27 then
     reply = set(key, FREE .. string.sub(stored, 28), 'KEEPTTL')
   else
     redis.call('DEL', key)
   end
   if state == AWAITED then
-    redis.call('PUBLISH', ARGV[1], (verb == 'fail' and 'f' or 'r') .. key)
+    redis.call('PUBLISH', ARGV[1], ((verb == 'fail' or verb == 'erase') and 'f' or 'r') .. key)
   end
   return reply
 end

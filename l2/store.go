@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"strconv"
 	"strings"
 	"sync"
@@ -80,6 +81,9 @@ func New(rdb redis.UniversalClient, opt Options) (*Store, error) {
 		shards:   xsync.NewMap[*redis.Client, *Shard](),
 		reroute:  make(chan struct{}, 1),
 		refusals: rate.Sometimes{Interval: time.Minute},
+	}
+	if v := reflect.ValueOf(rdb); v.Kind() == reflect.Pointer && v.IsNil() {
+		return nil, errors.New("the Redis client is nil")
 	}
 	db := 0
 	switch rdb := rdb.(type) {

@@ -25,6 +25,7 @@ type call[K comparable, V any] struct {
 	flight  atomic.Pointer[flight[K, V]]
 	loading atomic.Bool // its loader has been called
 	letDown atomic.Bool // a holder of the lease that it waited for had nothing to store
+	revoked atomic.Bool // its key was invalidated since its last claim
 
 	// For its flight alone.
 	spare   *entry[K, V]
@@ -32,8 +33,8 @@ type call[K comparable, V any] struct {
 	seen    l2.Sighting
 	lease   l2.Lease // held
 	alone   bool     // it loads without a lease, and stores nothing in Redis
-	rival   uint64   // the token of the last lease that it lost to
-	losses  int
+	waited  bool     // for another's lease
+	losses  int      // of loads that it waited for, to invalidations
 
 	done   chan struct{} // closed once result or err is set
 	result *entry[K, V]
@@ -98,7 +99,7 @@ func (r *read[K, V]) join(wants []*want[K, V], load loader[K, V], share bool) {
 			l.running, led = append(l.running, w.call), append(led, w.call)
 		}
 		w.call.waiters.Add(1)
-		r.lend(w.call)
+		lend(r.nested.within(r.gate), w.call)
 	}
 	r.calls.mu.Unlock()
 	launch(led)
@@ -143,14 +144,25 @@ func (t *calls[K, V]) leave(c *call[K, V], ifUnwanted bool) bool {
 	return true
 }
 
+// An ending is how a lease ended.
+type ending int
+
+const (
+	released ending = iota
+	failed
+	revoked
+)
+
 // wake tells the calls of a key that the lease they may be waiting for has ended.
-func (t *calls[K, V]) wake(name string, failed bool) {
+func (t *calls[K, V]) wake(name string, how ending) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if l := t.lines[name]; l != nil {
 		for _, c := range l.running {
-			if failed {
+			if how == failed {
 				c.letDown.Store(true)
+			} else if how == revoked {
+				c.revoked.Store(true)
 			}
 			select {
 			case c.flight.Load().woken <- struct{}{}:

@@ -3,6 +3,7 @@ package tiered_test
 import (
 	"math"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -67,6 +68,8 @@ func TestBadTypesAreNamed(t *testing.T) {
 	wantMention(t, refusal[struct{ A, B int }, int](client), "Key is required")
 	wantMention(t, refusal[translated, int](client), "Key is required")
 	wantMention(t, refusal[*string, int](client), "*string")
+	wantMention(t, refusal[struct{ Lat, Lng float64 }, int](client), "float64")
+	wantMention(t, refusal[string, struct{ Lock sync.Mutex }](client), "Lock: sync.Mutex")
 	wantMention(t, refusal[string, private](client), "hidden")
 	wantMention(t, refusal[string, int](nil), "client is nil")
 	_ = private{}.hidden
@@ -79,6 +82,8 @@ func TestBadClientsAreNamed(t *testing.T) {
 	wantMention(t, err, "redis.Ring is not supported")
 	_, err = tiered.NewClient(nil, tiered.ClientConfig{})
 	wantMention(t, err, "need a *redis.Client")
+	_, err = tiered.NewClient((*redis.Client)(nil), tiered.ClientConfig{})
+	wantMention(t, err, "is nil")
 	_, err = tiered.NewClient(ring, tiered.ClientConfig{MaxLag: 1, RedisTimeout: -1})
 	wantMention(t, err, "MaxLag")
 	wantMention(t, err, "RedisTimeout")

@@ -13,8 +13,8 @@ const (
 	// leasePoll is how often a waiter looks at a lease, in case its holder died
 	// or the message of its end was lost.
 	leasePoll = 200 * time.Millisecond
-	// maxLosses is how many leases a call may lose to before it loads alone, so
-	// that a key invalidated faster than it loads starves nobody.
+	// maxLosses is how many loads a call may wait for in vain before it loads
+	// alone, so that a key invalidated faster than it loads starves nobody.
 	maxLosses = 3
 )
 
@@ -70,11 +70,11 @@ func (f *flight[K, V]) run(calls []*call[K, V]) {
 		f.handOff(theirs)
 
 		queuedAt := clock.Now()
-		if ours = f.takeSlot(ours); clock.Now()-queuedAt < l2.RenewInterval {
+		// The queue renews no lease, lest a busy process keep a key from an idle one.
+		if ours = f.takeSlot(ours); clock.Now()-queuedAt < l2.RenewInterval || f.withLeases(ours, l2.Renew) {
 			f.load(ours)
 			return
 		}
-		// The queue renews no lease, lest a busy process keep a key from an idle one.
 		f.release(ours, l2.Release)
 		calls = ours
 	}
@@ -97,7 +97,7 @@ func (f *flight[K, V]) settleFromMemory(c *call[K, V]) bool {
 // claim settles the calls that Redis has a value for, and sorts the others into
 // those to load here and those being loaded elsewhere.
 func (f *flight[K, V]) claim(calls []*call[K, V]) (ours, theirs []*call[K, V]) {
-	for len(calls) > 0 {
+	for attempt := 0; len(calls) > 0; attempt++ {
 		lease := f.store.NewLease(f.stream.View().Seq())
 		ops := make([]l2.Op, 0, len(calls))
 		calls = slices.DeleteFunc(calls, func(c *call[K, V]) bool {
@@ -105,10 +105,11 @@ func (f *flight[K, V]) claim(calls []*call[K, V]) (ours, theirs []*call[K, V]) {
 				ours = f.appendAlone(ours, c)
 				return true
 			}
-			if f.held(c.seen.Lease) {
-				c.seen = l2.Sighting{} // take the key only if that lease is gone
+			expected := c.seen
+			if f.held(expected.Lease) {
+				expected = l2.Sighting{} // take the key only if that lease is gone
 			}
-			ops = append(ops, l2.Claim(c.name, c.seen, lease, int(f.storedSize.Load())))
+			ops = append(ops, l2.Claim(c.name, expected, lease, int(f.storedSize.Load())))
 			return false
 		})
 		f.store.Run(context.Background(), ops)
@@ -122,11 +123,11 @@ func (f *flight[K, V]) claim(calls []*call[K, V]) (ours, theirs []*call[K, V]) {
 				c.alone, ours = true, f.appendAlone(ours, c)
 			case f.settleFromRedis(c, op.Stored):
 			case !f.held(c.seen.Lease):
-				c.alone = f.lost(c, lease.Token)
+				c.alone = attempt == maxLosses
 				again = append(again, c)
 			case c.refresh != nil:
 				f.postpone(c)
-			case f.lost(c, c.seen.Lease.Token):
+			case f.givesUp(c):
 				c.alone, ours = true, append(ours, c)
 			default:
 				theirs = append(theirs, c)
@@ -142,22 +143,26 @@ func (f *flight[K, V]) held(l l2.Lease) bool {
 	return f.store.Live(l) && !f.stream.View().ClearedSince(f.cfg.Name, l.Seq)
 }
 
-// lost counts a failed claim, and reports whether c should give up on the lease.
-func (f *flight[K, V]) lost(c *call[K, V], rival uint64) bool {
+// givesUp reports whether c, having found another's lease, should not wait for it.
+func (f *flight[K, V]) givesUp(c *call[K, V]) bool {
 	// After a failure, waiting for each holder in turn would make the fleet queue up.
-	letDown := c.letDown.Swap(false) && c.losses > 0
-	if rival != c.rival {
-		c.rival, c.losses = rival, c.losses+1
+	letDown, revoked := c.letDown.Swap(false) && c.waited, c.revoked.Swap(false) && c.waited
+	if c.waited = true; revoked {
+		c.losses++
 	}
-	return letDown || c.losses > maxLosses || clock.Now()-f.started > f.cfg.LoadTimeout+l2.LeaseLife
+	return letDown || c.losses >= maxLosses || clock.Now()-f.started > f.cfg.LoadTimeout+l2.LeaseLife
 }
 
 // settleFromRedis takes in what a refused claim found, and reports whether that settled c.
 func (f *flight[K, V]) settleFromRedis(c *call[K, V], stored string) bool {
 	env, now := l2.Parse(c.name, stored), clock.Now()
+	previous := c.seen
 	c.seen = env.Sighting
 	e := f.fromRecord(c.name, &env.Record, c.spare, now)
 	if e == nil || now >= e.Value.expires {
+		if c.seen.HasNewRecord(previous) { // of another shape, or invalid on arrival
+			c.revoked.Store(true)
+		}
 		return false
 	}
 	f.remember(e, c.key, c.name, c.stamp)
@@ -238,8 +243,9 @@ func (f *flight[K, V]) release(calls []*call[K, V], how func(string, l2.Lease) l
 	}
 }
 
-// withLeases runs an operation on each lease that the calls hold.
-func (f *flight[K, V]) withLeases(calls []*call[K, V], op func(string, l2.Lease) l2.Op) {
+// withLeases runs an operation on each lease that the calls took, and reports
+// whether all were still held.
+func (f *flight[K, V]) withLeases(calls []*call[K, V], op func(string, l2.Lease) l2.Op) bool {
 	var ops []l2.Op
 	for _, c := range calls {
 		if c.lease.Token != 0 {
@@ -247,6 +253,7 @@ func (f *flight[K, V]) withLeases(calls []*call[K, V], op func(string, l2.Lease)
 		}
 	}
 	f.store.Run(context.Background(), ops)
+	return !slices.ContainsFunc(ops, func(op l2.Op) bool { return !op.Done })
 }
 
 // settle ends a call. Its result must be in memory by now, if it ever will be.

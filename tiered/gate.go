@@ -27,6 +27,7 @@ func (s slots) tryTake() bool {
 type gate struct {
 	slots    slots
 	queued   atomic.Int64
+	waiting  atomic.Int64 // loaders that are waiting for another load
 	maxQueue int64
 	timeout  time.Duration
 	limiter  *rate.Limiter // nil for no limit

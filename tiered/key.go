@@ -92,6 +92,8 @@ func checkKeyType(t reflect.Type) error {
 	switch t.Kind() {
 	case reflect.Pointer, reflect.Interface, reflect.Chan, reflect.UnsafePointer:
 		return errors.New("keys must be plain values, but the key type holds " + t.String())
+	case reflect.Float32, reflect.Float64, reflect.Complex64, reflect.Complex128:
+		return errors.New("keys must not hold a " + t.String() + ", since NaN equals nothing and 0 equals -0; use its text or an integer")
 	case reflect.Array:
 		return checkKeyType(t.Elem())
 	case reflect.Struct:

@@ -24,6 +24,8 @@ type loaded[K comparable, V any] struct {
 	err    error
 }
 
+const fillChunk = 1024
+
 var errGoexit = errors.New("the loader called runtime.Goexit")
 
 // load asks the origin about the calls' keys, and settles them.
@@ -39,7 +41,7 @@ func (f *flight[K, V]) load(calls []*call[K, V]) {
 	results, err := f.supervise(calls)
 	report(err)
 	if err == nil {
-		f.fill(calls, results)
+		f.fillAll(calls, results)
 		return
 	}
 
@@ -122,6 +124,7 @@ func (f *flight[K, V]) fetch(ctx context.Context, calls []*call[K, V]) ([]loaded
 		if out.entry, record, out.err = f.fromValue(c.key, valueOf(c.key), born); record.Kind != l2.None {
 			record.Epoch, record.Seq = view.Epoch, seq
 			out.sealed = record.Seal(c.name)
+			f.noteSize(len(out.sealed))
 			out.entry.Value.checksum = record.Checksum
 		}
 	}
@@ -166,6 +169,18 @@ func (f *flight[K, V]) callLoader(ctx context.Context, calls []*call[K, V]) (fun
 	}, nil
 }
 
+// fillAll keeps the last leases of a large batch alive while it fills the first.
+func (f *flight[K, V]) fillAll(calls []*call[K, V], results []loaded[K, V]) {
+	for renewed := clock.Now(); len(calls) > 0; {
+		n := min(len(calls), fillChunk)
+		f.fill(calls[:n], results[:n])
+		if calls, results = calls[n:], results[n:]; clock.Now()-renewed > l2.RenewInterval {
+			f.withLeases(calls, l2.Renew)
+			renewed = clock.Now()
+		}
+	}
+}
+
 // fill stores the results under the leases that are still held, and settles the calls.
 func (f *flight[K, V]) fill(calls []*call[K, V], results []loaded[K, V]) {
 	ops := make([]l2.Op, 0, len(calls))
@@ -173,27 +188,31 @@ func (f *flight[K, V]) fill(calls []*call[K, V], results []loaded[K, V]) {
 	for i, c := range calls {
 		switch out := &results[i]; {
 		case c.lease.Token == 0:
-		case out.sealed == nil:
+		case out.err != nil:
 			ops = append(ops, l2.Fail(c.name, c.lease))
+		case out.sealed == nil:
+			ops = append(ops, l2.Erase(c.name, c.lease))
 		default:
-			f.noteSize(len(out.sealed))
 			ops = append(ops, l2.Fill(c.name, c.lease, out.sealed, f.keepFor(&out.entry.Value, now)))
 		}
 	}
 	f.store.Run(context.Background(), ops)
 
 	for i, c := range calls {
-		out, revoked := &results[i], false
+		out, refused := &results[i], false
 		if c.lease.Token != 0 {
-			revoked, ops = !ops[0].Done && ops[0].Err == nil, ops[1:]
+			refused, ops = !ops[0].Done && ops[0].Err == nil, ops[1:]
 		}
-		if out.err != nil {
+		switch {
+		case out.err != nil:
 			f.counters.loadErrors.Add(1)
-		} else if out.sealed != nil && !revoked {
+		case out.sealed == nil && c.spare != nil:
+			f.local.Drop(c.name)
+		case out.sealed != nil && !refused:
 			out.entry.Value.offline = c.alone
 			f.remember(out.entry, c.key, c.name, c.stamp)
 		}
-		// A revoked result is still good for those waiting: they began before the
+		// A refused result is still good for those waiting: they began before the
 		// invalidation, or within MaxLag of it.
 		f.settle(c, out.entry, out.err)
 	}

@@ -5,12 +5,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tiercache/tiercache/internal/clock"
 	"github.com/tiercache/tiercache/l1"
 )
 
-// nestedPatience is how long a loader waits for another's load of a key in its
-// own cache. Two loaders can wait for each other, even in different processes.
-const nestedPatience = 3 * time.Second
+const (
+	deadlockCheck = 50 * time.Millisecond
+	// nestedPatience is how long a loader waits for another's load of a key in its
+	// own cache. Two loaders can wait for each other, even in different processes.
+	nestedPatience = 3 * time.Second
+)
 
 // A loading describes, in its context, a call of a loader.
 type loading struct {
@@ -60,14 +64,28 @@ func (r *read[K, V]) refuseOwnKeys(wants []want[K, V]) {
 	}
 }
 
-// lend offers a waiting loader's slot to the call it waits for, which could
-// otherwise queue behind MaxLoads such loaders for ever.
-func (r *read[K, V]) lend(c *call[K, V]) {
-	if l := r.nested.within(r.gate); l != nil {
+// lend offers the slot of a waiting loader, if any, to the call it waits for,
+// which could otherwise queue behind MaxLoads such loaders for ever.
+func lend[K comparable, V any](l *loading, c *call[K, V]) {
+	if l != nil {
 		select {
 		case c.flight.Load().loans <- l.slot:
 		default:
 		}
+	}
+}
+
+// breakDeadlock looks for the ways in which a loader's wait might never end.
+func (r *read[K, V]) breakDeadlock(wants []*want[K, V], load loader[K, V]) {
+	// Two caches whose loaders read each other can each have all their slots so held.
+	if r.gate.waiting.Load() >= int64(cap(r.gate.slots)) {
+		for _, w := range wants {
+			lend(r.nested, w.call)
+		}
+	}
+	if !r.lonely && r.nested.within(r.gate) != nil && clock.Now()-r.start > nestedPatience {
+		r.lonely = true
+		r.goAlone(wants, load)
 	}
 }
 
@@ -93,7 +111,7 @@ func (r *read[K, V]) goAlone(wants []*want[K, V], load loader[K, V]) {
 		w.call, w.leads = newCall(w, f, l1.Now()), true
 		w.call.alone = true
 		w.call.waiters.Add(1)
-		r.lend(w.call)
+		lend(r.nested.within(r.gate), w.call)
 		led = append(led, w.call)
 	}
 	launch(led)

@@ -37,6 +37,7 @@ type read[K comparable, V any] struct {
 	link   invalidate.Link
 	stamp  l1.Stamp
 	nested *loading // the load whose loader made this read
+	lonely bool     // it has given up on other loaders
 }
 
 var (
@@ -45,7 +46,7 @@ var (
 )
 
 // firstSizeGuess stands for the size of an envelope until some have been seen.
-const firstSizeGuess = 4 << 10
+const firstSizeGuess = 32 << 10
 
 func (c *Cache[K, V]) readOne(ctx context.Context, key K, load loader[K, V]) (value V, err error) {
 	wants := []want[K, V]{{key: key}}
@@ -258,17 +259,19 @@ func (r *read[K, V]) load(wants []*want[K, V], load loader[K, V]) {
 
 // await closes each want whose call gives a result that is good for this read.
 func (r *read[K, V]) await(wants []*want[K, V], load loader[K, V]) {
-	var impatient <-chan time.Time
-	if r.nested.within(r.gate) != nil {
-		impatient = time.After(nestedPatience)
+	var ticks <-chan time.Time
+	if r.nested != nil {
+		r.nested.gate.waiting.Add(1)
+		defer r.nested.gate.waiting.Add(-1)
+		ticks = time.Tick(deadlockCheck)
 	}
 	for i := 0; i < len(wants); {
 		w := wants[i]
 		select {
 		case <-w.call.done:
 		case <-r.ctx.Done():
-		case <-impatient:
-			r.goAlone(wants[i:], load)
+		case <-ticks:
+			r.breakDeadlock(wants[i:], load)
 			continue
 		}
 		select {

@@ -55,43 +55,50 @@ func (r *retry) finish(err error) {
 	r.notBefore.Store(int64(clock.Now() + jitter()(pause)))
 }
 
-// refreshDue starts a refresh, or a check against Redis, of the answers that are due for one.
+// refreshDue starts a refresh, or a check against Redis, of the answers that are
+// due for one. Those it has no slot for are left to a later read.
 func (r *read[K, V]) refreshDue(wants []want[K, V], load loader[K, V]) {
+	if load.one == nil && load.many == nil || len(r.refreshers) == cap(r.refreshers) {
+		return
+	}
 	var due []*call[K, V]
 	for i := range wants {
-		w := &wants[i]
-		if w.answer == nil || !r.isDue(&w.answer.Value) {
-			continue
-		}
-		if due == nil && (load.one == nil && load.many == nil || !r.refreshers.tryTake()) {
-			return // a later read will try again
-		}
-		due = slices.Grow(due, 1)
-		if retry := w.answer.Value.retries(); retry.begin(r.start) {
+		if w := &wants[i]; w.answer != nil && r.isDue(&w.answer.Value) {
 			c := newCall(w, nil, r.stamp)
-			c.spare, c.refresh = w.answer, retry
+			c.spare, c.refresh = w.answer, w.answer.Value.retries()
 			due = append(due, c)
 		}
 	}
-	if due == nil {
+	if len(due) == 0 {
 		return
 	}
 
-	f := r.newFlight(load)
-	f.ctx = withLoading(f.ctx, nil) // no loader waits for a refresh
-	started := r.client.tasks.Go(func() {
-		defer func() { <-f.refreshers }()
-		perLoad := max(len(due), 1)
-		if load.many == nil {
-			perLoad = 1
+	perLoad := len(due)
+	if load.many == nil {
+		perLoad = 1
+	}
+	loads := make(chan []*call[K, V], len(due)/perLoad)
+	for calls := range slices.Chunk(due, perLoad) {
+		loads <- calls
+	}
+	close(loads)
+	for n := len(loads); n > 0 && r.refreshers.tryTake(); n-- {
+		f := r.newFlight(load)
+		f.ctx = withLoading(f.ctx, nil) // no loader waits for a refresh
+		if !r.client.tasks.Go(func() { f.refresh(loads) }) {
+			<-r.refreshers
 		}
-		for calls := range slices.Chunk(due, perLoad) {
-			f.started = clock.Now()
-			f.run(calls)
-		}
-	})
-	if !started {
-		<-f.refreshers
+	}
+}
+
+func (f *flight[K, V]) refresh(loads <-chan []*call[K, V]) {
+	defer func() { <-f.refreshers }()
+	for calls := range loads {
+		f.started = clock.Now()
+		f.run(slices.DeleteFunc(calls, func(c *call[K, V]) bool {
+			e := f.local.Get(c.key) // another read's refresh may have got there first
+			return e != nil && f.started < e.Value.dueAt || !c.refresh.begin(f.started)
+		}))
 	}
 }
 

@@ -13,7 +13,7 @@ type member interface {
 	clear()
 	doubt(name string)
 	doubtAll(invalidate.Gap)
-	wake(name string, failed bool)
+	wake(name string, how ending)
 	close()
 }
 
@@ -45,9 +45,11 @@ func (r registry) DoubtAll(gap invalidate.Gap) {
 	}
 }
 
-func (r registry) Wake(key string, failed bool) {
-	if cache, ok := r.owner(key); ok {
+func (r registry) Wake(key string, fruitless bool) {
+	if cache, ok := r.owner(key); ok && fruitless {
 		cache.wake(key, failed)
+	} else if ok {
+		cache.wake(key, released)
 	}
 }
 
@@ -55,13 +57,13 @@ func (r registry) owner(key string) (member, bool) { return r.byName.Load(r.stor
 
 func (c *Cache[K, V]) drop(name string) {
 	c.local.Drop(name)
-	c.wake(name, false) // the lease went too, and nobody else will say so
+	c.calls.wake(name, revoked)
 }
 
-func (c *Cache[K, V]) clear()                        { c.local.Clear() }
-func (c *Cache[K, V]) doubt(name string)             { c.local.Doubt(name) }
-func (c *Cache[K, V]) wake(name string, failed bool) { c.calls.wake(name, failed) }
-func (c *Cache[K, V]) close()                        { c.local.Close() }
+func (c *Cache[K, V]) clear()                       { c.local.Clear() }
+func (c *Cache[K, V]) doubt(name string)            { c.local.Doubt(name) }
+func (c *Cache[K, V]) wake(name string, how ending) { c.calls.wake(name, how) }
+func (c *Cache[K, V]) close()                       { c.local.Close() }
 
 func (c *Cache[K, V]) doubtAll(gap invalidate.Gap) {
 	c.local.DoubtFunc(func(it *item[V]) bool { return gap.Covers(it.confirmed, it.offline) })

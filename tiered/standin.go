@@ -89,7 +89,12 @@ func (r *read[K, V]) standIn(w *want[K, V]) {
 }
 
 func (r *read[K, V]) hasStale(w *want[K, V], now clock.Instant) bool {
-	return r.cfg.StaleIfError > 0 && r.nested == nil && w.spare != nil && now < r.usableUntil(&w.spare.Value)
+	if r.cfg.StaleIfError == 0 || r.nested != nil || w.spare == nil || now >= r.usableUntil(&w.spare.Value) {
+		return false
+	}
+	// The key may have been invalidated while its load was failing.
+	e := r.local.Get(w.key)
+	return e != nil && !e.Suspect() && e.Value.checksum == w.spare.Value.checksum || r.local.Unchanged(w.name, r.stamp)
 }
 
 // backingOff returns the origin's last failure, if it is too soon to try again
