@@ -19,15 +19,15 @@ import (
 
 // A race starts a load of key that stalls having read version 1. It returns a
 // function that waits for the end of that load.
-type race func(t *testing.T, o *origin, c *cache, key string) (load *stall, ended func())
+type race func(t *testing.T, o *origin, n *node, c *cache, key string) (load *stall, ended func())
 
 var races = map[string]race{
-	"miss": func(t *testing.T, o *origin, c *cache, key string) (*stall, func()) {
+	"miss": func(t *testing.T, o *origin, _ *node, c *cache, key string) (*stall, func()) {
 		load := o.stallNext(t)
 		read := goGet(t.Context(), c, key)
 		return load, func() { wantAnswers(t, 1, read) }
 	},
-	"batch": func(t *testing.T, o *origin, c *cache, key string) (*stall, func()) {
+	"batch": func(t *testing.T, o *origin, _ *node, c *cache, key string) (*stall, func()) {
 		load, done := o.stallNext(t), make(chan error, 1)
 		go func() {
 			_, err := c.GetMany(t.Context(), []string{key + "-before", key, key + "-after"})
@@ -35,19 +35,18 @@ var races = map[string]race{
 		}()
 		return load, func() { must(t, receive(t, done)) }
 	},
-	"refresh": func(t *testing.T, o *origin, c *cache, key string) (*stall, func()) {
-		// Two keys, so that the second one's record shows the end of the refresh.
-		keys := []string{key, key + "-witness"}
-		wantAll(t, c, keys, 1)
-		o.set(keys[1], 5)
+	"preload": func(t *testing.T, o *origin, _ *node, c *cache, key string) (*stall, func()) {
+		load, done := o.stallNext(t), make(chan error, 1)
+		go func() { done <- c.Preload(t.Context(), slices.Values([]string{key, key + "-after"})) }()
+		return load, func() { must(t, receive(t, done)) }
+	},
+	"refresh": func(t *testing.T, o *origin, n *node, c *cache, key string) (*stall, func()) {
+		wantGet(t, c, key, 1)
 		time.Sleep(2 * raceRefresh)
-		load := o.stallNext(t)
-		wantAll(t, c, keys, 1)
+		load, fills := o.stallNext(t), n.tap.count("fill")
+		wantGet(t, c, key, 1)
 		return load, func() {
-			eventually(t, "the refresh ends", func() bool {
-				version, _, _ := c.Peek(t.Context(), keys[1])
-				return version == 5
-			})
+			eventually(t, "the refresh tries its fill", func() bool { return n.tap.count("fill") > fills })
 		}
 	},
 }
@@ -64,10 +63,10 @@ func wantCached(t *testing.T, c *cache, key string, version int) {
 
 // raceInvalidation holds each kind of load against an invalidation from the
 // same node and from another, with and without a second load under way.
-func raceInvalidation(f *fleet, adjust func(*config), invalidate func(n *node, c *cache, key string) error) {
+func raceInvalidation(f *fleet, adjust func(*config), invalidate func(n *node, c *cache, key string) error, secondLoads ...string) {
 	for name, start := range races {
 		for _, from := range []int{0, 1} {
-			for _, second := range []string{"none", "here", "there"} {
+			for _, second := range append(secondLoads, "none") {
 				f.Run(fmt.Sprintf("%s/from %d/second load %s", name, from, second), func(t *testing.T) {
 					f, o, key := newFleet(t, f.addr), newOrigin(), t.Name()
 					nodes := []*node{f.node(), f.node(), f.node()}
@@ -76,7 +75,7 @@ func raceInvalidation(f *fleet, adjust func(*config), invalidate func(n *node, c
 						caches = append(caches, n.cache(o, adjust, func(c *config) { c.RefreshAfter = raceRefresh }))
 					}
 
-					stale, ended := start(t, o, caches[0], key)
+					stale, ended := start(t, o, nodes[0], caches[0], key)
 					stale.await()
 					o.set(key, 2)
 					must(t, invalidate(nodes[from], caches[from], key))
@@ -114,7 +113,7 @@ func raceInvalidation(f *fleet, adjust func(*config), invalidate func(n *node, c
 func staleLoads(f *fleet) {
 	raceInvalidation(f, func(*config) {}, func(n *node, c *cache, key string) error {
 		return c.Invalidate(n.t.Context(), key)
-	})
+	}, "here", "there")
 }
 
 // stalledReply invalidates a key while the reply to a command is on its way.
@@ -225,6 +224,15 @@ func silentSubscription(f *fleet) {
 	equal(f.T, "reads of Redis for a key that did not change", n.tap.count(reads), before)
 }
 
+// overflowOfLog returns more bytes of keys than Redis logs.
+func overflowOfLog() []string {
+	keys := keyRange(0, 400)
+	for i := range keys {
+		keys[i] += strings.Repeat("-", 4000)
+	}
+	return keys
+}
+
 func gapBeyondLog(f *fleet) {
 	o, proxy := newOrigin(), redistest.NewProxy(f, f.addr)
 	n := f.nodeAt(proxy.Addr(), steady)
@@ -236,11 +244,7 @@ func gapBeyondLog(f *fleet) {
 
 	o.set("k", 2)
 	must(f.T, writer.Invalidate(f.Context(), "k"))
-	flood := keyRange(0, 400)
-	for i := range flood {
-		flood[i] += strings.Repeat("-", 4000)
-	}
-	must(f.T, writer.Invalidate(f.Context(), flood...))
+	must(f.T, writer.Invalidate(f.Context(), overflowOfLog()...))
 	poll.release()
 	n.sync()
 

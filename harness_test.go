@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"log/slog"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -22,6 +23,9 @@ import (
 
 func TestMain(m *testing.M) {
 	logging.Disable()
+	if role := os.Getenv(roleVariable); role != "" {
+		playChild(role)
+	}
 	_ = flag.Set("test.parallel", "8") // the tests mostly wait; the command line still overrides this
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9/internal/pool.(*ConnPool).tryDial"))
 }
@@ -73,6 +77,13 @@ func onRealServer(t *testing.T, test func(*fleet, *redistest.Server)) {
 }
 
 func (f *fleet) node() *node { return f.nodeAt(f.addr, steady) }
+
+// deafNode returns a node that hears of invalidations only by its polls.
+func (f *fleet) deafNode() *node {
+	proxy := redistest.NewProxy(f, f.addr)
+	defer proxy.MuteSubscribers()
+	return f.nodeAt(proxy.Addr(), steady)
+}
 
 func (f *fleet) nodeAt(addr string, cfg tiered.ClientConfig) *node {
 	return nodeOn(f.T, redis.NewClient(&redis.Options{Addr: addr}), cfg)

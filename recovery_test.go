@@ -22,10 +22,10 @@ type pair struct {
 	writer, reader         *cache
 }
 
-func newPair(f *fleet) *pair {
+func newPair(f *fleet, adjust ...func(*config)) *pair {
 	p := &pair{fleet: f, origin: newOrigin(), link: redistest.NewProxy(f, f.addr)}
 	p.writerNode, p.readerNode = f.nodeAt(p.link.Addr(), brisk), f.nodeAt(f.addr, brisk)
-	p.writer, p.reader = p.writerNode.cache(p.origin), p.readerNode.cache(p.origin)
+	p.writer, p.reader = p.writerNode.cache(p.origin, adjust...), p.readerNode.cache(p.origin, adjust...)
 	wantAll(f.T, p.writer, []string{"k", "other"}, 1)
 	wantAll(f.T, p.reader, []string{"k", "other"}, 1)
 	return p

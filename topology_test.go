@@ -180,6 +180,8 @@ func TestCluster(t *testing.T) {
 		run      func(*testing.T, cluster)
 	}{
 		"any routing, under the documented ACL": {true, clusterRouting},
+		"writes, tags and the filter":           {false, clusterFeatures},
+		"ReplicaLag":                            {false, clusterLag},
 		"one shard down":                        {false, oneShardDown},
 		"Tracking":                              {true, clusterTracking},
 		"a resharding": {false, func(t *testing.T, c cluster) {

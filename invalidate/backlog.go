@@ -1,11 +1,17 @@
 package invalidate
 
-import "github.com/tiercache/tiercache/l2"
+import (
+	"strings"
+
+	"github.com/tiercache/tiercache/l2"
+)
 
 const (
 	// backlogBytes bounds a backlog: about 200,000 keys of 30 bytes.
 	backlogBytes = 16 << 20
 	keyOverhead  = 56
+	// tagGroup is the name, which no cache can have, under which tags are kept.
+	tagGroup = ":"
 )
 
 // A backlog is a bounded set of targets. When full, it replaces the keys of its
@@ -24,10 +30,16 @@ type cacheBacklog struct {
 
 func (b *backlog) add(store *l2.Store, targets []Target) {
 	for _, t := range targets {
-		if t.Kind == Cache {
-			b.collapse(b.cache(t.Name))
-		} else {
+		switch t.Kind {
+		case Key, Replaced: // a replacement that Redis lost or never had becomes a deletion
 			b.addKey(b.cache(store.CacheOf(t.Name)), t.Name)
+		case Cache:
+			b.collapse(b.cache(t.Name))
+		case Tag:
+			tag, _ := t.Tag()
+			b.addKey(b.cache(tagGroup), strings.Clone(string(tag)))
+		case AllTags:
+			b.collapse(b.cache(tagGroup))
 		}
 	}
 }
@@ -52,15 +64,19 @@ func (b *backlog) addKey(c *cacheBacklog, key string) {
 	c.bytes += len(key) + keyOverhead
 	b.bytes += len(key) + keyOverhead
 	b.count++
-	if b.bytes <= backlogBytes {
-		return
+	if b.bytes > backlogBytes {
+		b.collapseLargest()
 	}
-	for _, other := range b.caches {
-		if other.bytes > c.bytes {
-			c = other
+}
+
+func (b *backlog) collapseLargest() {
+	var largest *cacheBacklog
+	for _, c := range b.caches {
+		if largest == nil || c.bytes > largest.bytes {
+			largest = c
 		}
 	}
-	b.collapse(c)
+	b.collapse(largest)
 }
 
 func (b *backlog) collapse(c *cacheBacklog) {
@@ -83,11 +99,15 @@ func (c *cacheBacklog) has(key string) bool {
 
 func (b *backlog) appendTo(targets []Target) []Target {
 	for name, c := range b.caches {
+		whole, part := Target{Cache, name}, Key
+		if name == tagGroup {
+			whole, part = Target{Kind: AllTags}, Tag
+		}
 		if c.keys == nil {
-			targets = append(targets, Target{Cache, name})
+			targets = append(targets, whole)
 		}
 		for key := range c.keys {
-			targets = append(targets, Target{Key, key})
+			targets = append(targets, Target{part, key})
 		}
 	}
 	return targets

@@ -35,8 +35,13 @@ func (s *Stream) Deferred() int { return int(s.deferred.count.Load()) }
 // Undelivered reports whether Redis may still hold a value for key that this
 // process has invalidated. Reads of it must then leave Redis alone. Ask after
 // taking the read's stamp, which a target deferred later will outdate.
-func (s *Stream) Undelivered(cache, key string) bool {
-	d := &s.deferred
+func (s *Stream) Undelivered(cache, key string) bool { return s.deferred.has(cache, key) }
+
+func (d *deferred) hasTag(tags Tags) bool {
+	return tags.Any(func(tag Tags) bool { return d.has(tagGroup, string(tag)) })
+}
+
+func (d *deferred) has(cache, key string) bool {
 	if d.count.Load() == 0 {
 		return false
 	}

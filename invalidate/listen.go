@@ -8,6 +8,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tiercache/tiercache/internal/clock"
+	"github.com/tiercache/tiercache/internal/tasks"
 	"github.com/tiercache/tiercache/l2"
 )
 
@@ -49,7 +50,7 @@ func (s *Stream) subscribe(home *l2.Shard) {
 		switch event := event.(type) {
 		case *redis.Subscription:
 			if event.Channel == s.store.WakeChannel {
-				signal(s.listener.confirmed)
+				tasks.Signal(s.listener.confirmed)
 			}
 		case *redis.Message:
 			if event.Channel == s.store.WakeChannel {
@@ -106,13 +107,5 @@ func (l *listener) review(home *l2.Shard, r report, broken bool, patience time.D
 	if l.hangUp != nil && l.heard >= l.owed && len(r.log) > 0 {
 		l.owed, l.owedSince = r.seq, clock.Now()
 	}
-	signal(l.redial)
-}
-
-// signal leaves a token in a channel of one slot.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	tasks.Signal(l.redial)
 }

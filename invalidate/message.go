@@ -11,8 +11,11 @@ type Kind byte
 
 // The kinds of Target. Their values are part of the message format.
 const (
-	Key   Kind = 'k' // named by its Redis key
-	Cache Kind = 'c' // all of a cache's keys, named by the cache
+	Key      Kind = 'k' // named by its Redis key
+	Replaced Kind = 'r' // a Key that has its new value in Redis, and is only to be forgotten
+	Cache    Kind = 'c' // all of a cache's keys, named by the cache
+	Tag      Kind = 't' // see TagTarget
+	AllTags  Kind = 'T' // everything that has a tag
 )
 
 // A Target is something to invalidate.
@@ -73,7 +76,12 @@ func parseBody(epoch, seq uint64, body string) Message {
 	return m
 }
 
-func (t Target) valid() bool { return t.Kind == Key || t.Kind == Cache }
+// IsKey reports whether t names one Redis key.
+func (t Target) IsKey() bool { return t.Kind == Key || t.Kind == Replaced }
+
+func (t Target) valid() bool {
+	return t.IsKey() || t.Kind == Cache || t.Kind == AllTags || t.Kind == Tag && len(t.Name) >= tagSize
+}
 
 func encodeBody(sender uint64, targets []Target) []byte {
 	b := binary.BigEndian.AppendUint64([]byte{messageVersion}, sender)

@@ -5,6 +5,7 @@ local FIELDS = {'epoch', 'seq', 'first', 'bytes', 'base', 'created', 'born'}
 
 -- tostring would round to 14 digits.
 local function text(n) return string.format('%.0f', n) end
+local function padded(n) return string.format('%016.0f', n) end
 
 local function now()
   local time = redis.call('TIME')

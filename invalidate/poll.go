@@ -31,6 +31,7 @@ type report struct {
 	complete   bool     // log reaches back to what was applied, or to the epoch's start
 	log        []string // the bodies of the messages that end with seq
 	marks      []string // all of them, in a new epoch or if the log is not complete
+	lapsed     []string // intents for this process to carry out
 }
 
 func (s *Stream) pollAndPause(ctx context.Context) (time.Duration, error) {
@@ -73,6 +74,7 @@ func (s *Stream) poll(ctx context.Context) error {
 		s.promoted = false
 		s.postpone(s.journal.targets())
 	}
+	s.carryOut(r.lapsed)
 	s.trustedUntil.Store(int64(sent + s.MaxLag))
 	s.offlineUntil.Store(0)
 
@@ -109,7 +111,7 @@ func (s *Stream) enrol(ids []*l2.Identity, epoch uint64) {
 
 func (s *Stream) ask(ctx context.Context, home *l2.Shard, newcomers []*l2.Identity) (report, error) {
 	s.mu.Lock()
-	args := []any{spareEpoch(), s.View().Epoch, s.applied}
+	args := []any{spareEpoch(), s.View().Epoch, s.applied, s.lagging.Load()}
 	s.mu.Unlock()
 	for _, id := range newcomers {
 		age := (clock.Now() - id.Started).Microseconds()
@@ -124,7 +126,7 @@ func (s *Stream) ask(ctx context.Context, home *l2.Shard, newcomers []*l2.Identi
 
 func parseReport(reply any) (report, error) {
 	fields, _ := reply.([]any)
-	if len(fields) != 7 {
+	if len(fields) != 8 {
 		return report{}, fmt.Errorf("unexpected reply to the poll: %T of %d", reply, len(fields))
 	}
 	number := func(i int) int64 {
@@ -141,7 +143,7 @@ func parseReport(reply any) (report, error) {
 	}
 	return report{
 		now: l2.Time(number(0)), epoch: uint64(number(1)), seq: uint64(number(2)), born: l2.Time(number(3)),
-		complete: number(4) == 1, log: texts(5), marks: texts(6),
+		complete: number(4) == 1, log: texts(5), marks: texts(6), lapsed: texts(7),
 	}, nil
 }
 
@@ -191,8 +193,12 @@ func (s *Stream) applyLocked(m Message) {
 	}
 	// Marks first: a read whose stamp follows the drop must see them.
 	s.View().note(m.Seq, m.Targets...)
-	if m.Sender != s.sender { // Invalidate has dropped our own, or is about to
-		s.drop(m.Targets)
+	for _, t := range m.Targets {
+		if m.Sender == s.sender {
+			s.sink.Echo(t)
+		} else {
+			s.sink.Drop(t)
+		}
 	}
 	if m.Opaque {
 		s.sink.DoubtAll(Gap{})

@@ -1,5 +1,6 @@
 -- Tells a process that has applied epoch ARGV[2] up to number ARGV[3] what it
--- has missed. ARGV[4..] describe primaries that it has newly seen.
+-- has missed. ARGV[4] says that it loads from a lagging replica. ARGV[5..]
+-- describe primaries that it has newly seen.
 local TERM, YOUNG = 4294967296, 2000000
 local meta, epoch, applied = open(), tonumber(ARGV[2]), tonumber(ARGV[3])
 
@@ -28,7 +29,35 @@ local function enrol(history, previous, process, node, wasReplica, loadedData, a
   redis.call('HSET', META, 'known:' .. history, 1, 'known:' .. process, 1, 'known:node:' .. node, 1)
 end
 
-for i = 4, #ARGV, 7 do enrol(unpack(ARGV, i, i + 6)) end
+-- Gives each lapsed intent to this process for a second, then to another.
+local function takeLapsed()
+  local lapsed, bytes, time, due = {}, 0, now(), tonumber(redis.call('HGET', META, 'due') or '')
+  if not due or due > time then return lapsed end
+  redis.call('HDEL', META, 'due')
+  due = nil
+  for _, field in ipairs(redis.call('HKEYS', META)) do
+    if string.sub(field, 1, 7) == 'intent:' then
+      local intent = redis.call('HGET', META, field)
+      local deadline, body = tonumber(string.sub(intent, 1, 16)) or 0, string.sub(intent, 17)
+      if deadline <= time and bytes < 1048576 then
+        lapsed[#lapsed + 1] = string.sub(field, 8)
+        lapsed[#lapsed + 1] = body
+        deadline, bytes = time + 1000000, bytes + #body
+        redis.call('HSET', META, field, padded(deadline) .. body)
+      end
+      due = math.min(due or deadline, deadline)
+    end
+  end
+  if due then redis.call('HSET', META, 'due', text(due)) end
+  return lapsed
+end
+
+for i = 5, #ARGV, 7 do enrol(unpack(ARGV, i, i + 6)) end
+
+if ARGV[4] == '1' and not redis.call('HGET', META, 'lagging') then
+  allowGrowth()
+  redis.call('HSET', META, 'lagging', 1)
+end
 
 if meta.epoch ~= epoch then
   applied = meta.base
@@ -54,4 +83,4 @@ if meta.epoch ~= epoch or not complete then
   end
 end
 
-return {now(), meta.epoch, meta.seq, meta.born, complete and 1 or 0, log, marks}
+return {now(), meta.epoch, meta.seq, meta.born, complete and 1 or 0, log, marks, takeLapsed()}

@@ -64,7 +64,7 @@ func (r *rounds) run(group *tasks.Group, interval time.Duration, job func(contex
 	}
 }
 
-func (r *rounds) request() { signal(r.wanted) }
+func (r *rounds) request() { tasks.Signal(r.wanted) }
 
 // await returns the outcome of a run that begins after the call.
 func (r *rounds) await(ctx context.Context) error {

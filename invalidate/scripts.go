@@ -14,9 +14,12 @@ var (
 	publishSource string
 	//go:embed poll.lua
 	pollSource string
+	//go:embed intent.lua
+	intentSource string
 
 	publishScript = l2.NewScript(metaSource + publishSource)
 	pollScript    = l2.NewScript(metaSource + pollSource)
+	intentScript  = l2.NewScript(metaSource + intentSource)
 )
 
 // spareEpoch returns a random epoch that a Lua number holds exactly. Zero is none.

@@ -46,6 +46,11 @@ func (s *Stream) send(ctx context.Context, targets []Target, first bool) (failed
 			s.deleteKeys(ctx, some, errs)
 		}
 		s.announce(ctx, some, errs, first)
+		if s.store.Sharded() && s.fleetLagging.Load() {
+			// Between the two, a process that had heard nothing yet may have
+			// stored what a lagging replica told it, for a whole TTL.
+			s.deleteKeys(ctx, some, errs)
+		}
 		for i, cause := range errs {
 			if cause != nil {
 				failed, err = append(failed, some[i]), cmp.Or(err, cause)
@@ -66,7 +71,7 @@ func (s *Stream) deleteKeys(ctx context.Context, targets []Target, errs []error)
 	s.store.Run(ctx, ops)
 	for i, t := range targets {
 		if t.Kind == Key {
-			errs[i], ops = ops[0].Err, ops[1:]
+			errs[i], ops = cmp.Or(errs[i], ops[0].Err), ops[1:]
 		}
 	}
 }
@@ -103,9 +108,9 @@ func (s *Stream) publish(ctx context.Context, targets []Target) ([]struct{}, err
 	args := []any{spareEpoch(), s.store.StreamChannel, encodeBody(s.sender, targets)}
 	marks := false
 	for _, t := range targets {
-		if t.Kind != Key {
-			args, marks = append(args, t.Name), true
-		} else if !s.store.Sharded() {
+		if !t.IsKey() {
+			args, marks = appendMarks(args, t), true
+		} else if t.Kind == Key && !s.store.Sharded() {
 			keys = append(keys, t.Name)
 		}
 	}
@@ -115,6 +120,7 @@ func (s *Stream) publish(ctx context.Context, targets []Target) ([]struct{}, err
 	if err != nil {
 		return nil, err
 	}
+	s.fleetLagging.Store(reply[2] > 0)
 	if !s.noteOwn(reply[0], reply[1], targets) && marks {
 		// The marks are in an epoch that this process has yet to join.
 		err = s.polls.await(ctx)

@@ -27,6 +27,8 @@ import (
 type Sink interface {
 	// Drop forgets a target.
 	Drop(Target)
+	// Echo tells of a target from this process, which has been dropped or is about to be.
+	Echo(Target)
 	// Doubt makes the entry of a Redis key be checked before its next use.
 	Doubt(key string)
 	// DoubtAll does so for every entry that the gap covers.
@@ -53,12 +55,15 @@ type Stream struct {
 	trustedUntil atomic.Int64 // a clock.Instant
 	offlineUntil atomic.Int64 // a clock.Instant
 	view         atomic.Pointer[View]
+	lagging      atomic.Bool // this process loads from a lagging replica
+	fleetLagging atomic.Bool // some process does
 
 	loops      *tasks.Group
 	polls      *rounds
 	deliveries *rounds
 	senders    *tasks.Group
 	publisher  *batch.Lane[Target, struct{}]
+	intents    *batch.Lane[intentChange, struct{}]
 	deferred   deferred
 	journal    journal
 	listener   listener
@@ -90,6 +95,7 @@ func New(store *l2.Store, sink Sink, opt Options) *Stream {
 	s.view.Store(newView(0))
 	limits := batch.Limits{Items: messageTargets, Bytes: messageBytes, Timeout: store.Timeout}
 	s.publisher = batch.NewLane(s.senders, limits, s.publish)
+	s.intents = batch.NewLane(s.senders, limits, s.sendIntents)
 	return s
 }
 
@@ -134,6 +140,20 @@ func (s *Stream) Start() error {
 
 // View returns what is known of the current epoch.
 func (s *Stream) View() *View { return s.view.Load() }
+
+// Applied returns the number up to which every message has reached the Sink.
+func (s *Stream) Applied() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.applied
+}
+
+// ExpectLag tells the fleet that this process loads from a lagging replica, and
+// so needs to hear of an invalidation before it stores what it loaded after it.
+func (s *Stream) ExpectLag() { s.lagging.Store(true) }
+
+// CatchUp makes one attempt to apply every message published before the call.
+func (s *Stream) CatchUp(ctx context.Context) error { return s.polls.await(ctx) }
 
 // A Link is the state of a process's connection to the stream.
 type Link uint8

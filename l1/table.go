@@ -41,6 +41,9 @@ type Entry[K comparable, T any] struct {
 	prev, next *Entry[K, T]
 }
 
+// Stamp returns the stamp that the entry was Put with.
+func (e *Entry[K, T]) Stamp() Stamp { return e.stamp }
+
 // Suspect reports whether the entry may have missed an invalidation.
 func (e *Entry[K, T]) Suspect() bool { return e.suspect.Load() }
 

@@ -3,7 +3,6 @@ package l2
 import (
 	"context"
 	_ "embed"
-	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -54,7 +53,7 @@ func (s *Store) Live(l Lease) bool {
 	return l.Token != 0 && left > 0 && left < 2*LeaseLife
 }
 
-func (l Lease) token() string { return string(binary.BigEndian.AppendUint64(nil, l.Token)) }
+func (l Lease) token() string { return string(appendWords(nil, l.Token)) }
 
 // Claim takes the lease on key if it is absent or still holds seen, whose
 // record stays readable. Otherwise it replies with what is there, and asks the
@@ -63,6 +62,33 @@ func Claim(key string, seen Sighting, l Lease, size int) Op {
 	op := write{"claim", seen.head, l.seal(), int64(seen.recordAt)}.at(key)
 	op.size += size
 	return op
+}
+
+// Seize takes the lease on key from whoever holds it, and keeps the record
+// readable. It replies with that record's checksum, for [Envelope.Holds].
+func Seize(key string, l Lease) Op { return write{verb: "seize", data: l.seal()}.at(key) }
+
+// Holds reports whether e has the record, or the lack of one, that a Seize found.
+func (e *Envelope) Holds(seized string) bool {
+	return seized == "" && e.record == 0 || seized == string(appendWords(nil, e.record))
+}
+
+// Keep renews a lease until stop is called.
+func (s *Store) Keep(key string, l Lease) (stop func()) {
+	ctx, cancel := context.WithCancel(s.group.Context())
+	first := time.AfterFunc(RenewInterval, func() { // most leases end sooner, and need no goroutine
+		for ticks := time.Tick(RenewInterval); ctx.Err() == nil; {
+			s.Do(ctx, Renew(key, s.Extend(l)))
+			select {
+			case <-ticks:
+			case <-ctx.Done():
+			}
+		}
+	})
+	return func() {
+		first.Stop()
+		cancel()
+	}
 }
 
 // Renew moves the deadline of a lease still held to l's. It never creates one.

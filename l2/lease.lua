@@ -29,6 +29,17 @@ local function claim(key, stored, expected, head, recordAt)
   return stored
 end
 
+-- Replies with the checksum of the record that it keeps.
+local function seize(key, stored, head)
+  local state, record = string.sub(stored, 1, 3), ''
+  if state == FREE then record = string.sub(stored, 4) end
+  if state == LEASED or state == AWAITED then
+    head, record = state .. string.sub(head, 4), string.sub(stored, 28)
+  end
+  local reply = lease(key, head, record)
+  return reply == 1 and string.sub(record, 1, 8) or reply
+end
+
 local function write(key, verb, expected, data, number)
   if verb == 'delete' then
     redis.call('DEL', key)
@@ -37,6 +48,7 @@ local function write(key, verb, expected, data, number)
   local stored = redis.pcall('GET', key)
   if type(stored) ~= 'string' then stored = '' end -- absent, or of another type
   if verb == 'claim' then return claim(key, stored, expected, data, number) end
+  if verb == 'seize' then return seize(key, stored, data) end
 
   -- The fence: an invalidation deletes the lease, and so refuses a load that began before it.
   local state = string.sub(stored, 1, 3)

@@ -38,6 +38,23 @@ type request struct {
 // Get reads a key that is expected to hold about size bytes.
 func Get(key string, size int) Op { return Op{request: request{key: key}, size: len(key) + size} }
 
+// Do is Run for one Op.
+func (s *Store) Do(ctx context.Context, op Op) Reply {
+	ops := [1]Op{op}
+	s.Run(ctx, ops[:])
+	return ops[0].Reply
+}
+
+// Call runs one command on the shard of key, outside the batches.
+func (s *Store) Call(ctx context.Context, key string, call *Call) error {
+	shard, err := s.ShardFor(key)
+	if err != nil {
+		return err
+	}
+	shard.ExecTimed(ctx, call)
+	return call.Err()
+}
+
 // Run carries out ops, batched with those of other callers, in one round trip
 // to each shard if they fit in a batch.
 func (s *Store) Run(ctx context.Context, ops []Op) {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/puzpuzpuz/xsync/v4"
 	"github.com/redis/go-redis/v9"
+
+	"github.com/tiercache/tiercache/internal/tasks"
 )
 
 const (
@@ -107,12 +109,7 @@ func (s *Store) findPrimaries(ctx context.Context) (map[*Shard]bool, error) {
 	return primaries, nil
 }
 
-func (s *Store) askForReroute() {
-	select {
-	case s.reroute <- struct{}{}:
-	default:
-	}
-}
+func (s *Store) askForReroute() { tasks.Signal(s.reroute) }
 
 func (s *Store) retireExcept(keep map[*Shard]bool) {
 	var retiring sync.WaitGroup

@@ -38,6 +38,7 @@ type call[K comparable, V any] struct {
 
 	done   chan struct{} // closed once result or err is set
 	result *entry[K, V]
+	sealed []byte // its envelope, if it was loaded here
 	err    error
 }
 
@@ -49,6 +50,15 @@ func newCall[K comparable, V any](w *want[K, V], f *flight[K, V], stamp l1.Stamp
 	}
 	c.flight.Store(f)
 	return c
+}
+
+func (c *call[K, V]) settled() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
+	}
 }
 
 // calls are a cache's unsettled calls, by the name of their key.
@@ -82,7 +92,8 @@ func (r *read[K, V]) join(wants []*want[K, V], load loader[K, V], share bool) {
 		case l.next != nil: // it has yet to begin, so nothing it learns predates this read
 			w.call, w.leads = l.next, !share
 			if !r.coherent() {
-				l.next.alone, l.next.flight.Load().reuse = true, false
+				next := l.next.flight.Load()
+				l.next.alone, next.reuse, next.merge = true, false, false
 			}
 		case newest >= 0 && f != nil && l.running[newest].flight.Load() == f: // a key given twice
 			w.call, w.leads = l.running[newest], true
@@ -112,7 +123,11 @@ func launch[K comparable, V any](calls []*call[K, V]) {
 		for n < len(calls) && calls[n].flight.Load() == f {
 			n++
 		}
-		f.start(calls[:n:n])
+		if f.merge && n == 1 {
+			f.merger.add(f, calls[:1])
+		} else {
+			f.start(calls[:n:n])
+		}
 		calls = calls[n:]
 	}
 }

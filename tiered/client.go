@@ -64,6 +64,7 @@ type Client struct {
 	store  *l2.Store
 	stream *invalidate.Stream
 	caches registry
+	tags   tagMarks
 	log    *slog.Logger
 	tasks  *tasks.Group // loads, and the calls that Close must not overtake
 	close  func() error
@@ -90,11 +91,11 @@ func NewClient(rdb redis.UniversalClient, cfg ClientConfig) (*Client, error) {
 	}
 
 	c := &Client{
-		store:  store,
-		caches: registry{store, xsync.NewMap[string, member]()},
-		log:    cfg.Logger,
-		tasks:  tasks.NewGroup(),
+		store: store,
+		log:   cfg.Logger,
+		tasks: tasks.NewGroup(),
 	}
+	c.caches = registry{store, xsync.NewMap[string, member](), &c.tags}
 	c.stream = invalidate.New(store, c.caches, invalidate.Options{MaxLag: cfg.MaxLag, Tracking: cfg.Tracking})
 	c.close = sync.OnceValue(c.shutDown)
 	if err := c.stream.Start(); err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"strings"
 	"time"
@@ -102,6 +103,43 @@ type Config[K comparable, V any] struct {
 	// ShareValues skips the copy of slices, maps and pointers on each read.
 	// Callers must then never change what they get.
 	ShareValues bool
+
+	// Tags gives the tags of a value, by which [Tag] invalidates it. For a key
+	// that is not found, it gets the zero V, or a pointer to a zero value.
+	Tags func(K, V) []string
+
+	// Validate refuses a malformed key before Redis or the origin is asked.
+	Validate func(K) error
+
+	// Keys yields every key that the origin has. It turns on a Bloom filter, so
+	// that nearly all reads of other keys end in this process. Every insert must
+	// then be followed by an invalidation of its key.
+	Keys func(context.Context) iter.Seq2[K, error]
+
+	// KeysInterval is how often one process rebuilds that filter. The default is an hour.
+	KeysInterval time.Duration
+
+	// Store writes values to the origin, for [Cache.Write].
+	Store func(context.Context, map[K]V) error
+
+	// WriteBehind, if set, makes Write queue its value for Store.
+	WriteBehind *WriteBehind
+
+	// ReplicaLag is how far behind the loaders' database may be. What is loaded
+	// within that time after an invalidation does not outlive it.
+	ReplicaLag time.Duration
+
+	// KeepFresh yields keys to keep loaded even while nobody reads them. It is
+	// ranged over again and again, so what it yields may change.
+	KeepFresh iter.Seq[K]
+
+	// PreloadProgress is told, after each batch, how many keys a [Cache.Preload] has done.
+	PreloadProgress func(done int)
+
+	// MergeLoads merges concurrent single misses and refreshes into calls of
+	// LoadMany, with no delay for a lone caller. Merged callers share the first
+	// one's context values, and one key's error is all of theirs.
+	MergeLoads bool
 }
 
 const (
@@ -137,13 +175,26 @@ func (cfg Config[K, V]) withDefaults() (Config[K, V], error) {
 		checkRange("MaxLoads", cfg.MaxLoads, 1, maxLoads),
 		checkRange("MaxQueue", cfg.MaxQueue, 1, math.MaxInt),
 		checkRange("LoadTimeout", cfg.LoadTimeout, time.Millisecond, Forever),
+		checkRange("ReplicaLag", cfg.ReplicaLag, 0, time.Hour),
 		checkRange("LoadRate", cfg.LoadRate, 0, math.MaxInt32),
 	}
-	if strings.Contains(cfg.Name, ":") {
-		errs = append(errs, errors.New("setting Name must not contain ':'"))
+	for problem, found := range map[string]bool{
+		"Name must not contain ':'":                      strings.Contains(cfg.Name, ":"),
+		"StaleIfError has no effect when TTL is Forever": cfg.StaleIfError > 0 && cfg.TTL == Forever && cfg.TTLFor == nil,
+		"WriteBehind needs Store":                        cfg.WriteBehind != nil && cfg.Store == nil,
+		"MergeLoads needs LoadMany":                      cfg.MergeLoads && cfg.LoadMany == nil,
+		"KeepFresh needs Load or LoadMany":               cfg.KeepFresh != nil && cfg.Load == nil && cfg.LoadMany == nil,
+		"KeysInterval needs Keys":                        cfg.KeysInterval != 0 && cfg.Keys == nil,
+	} {
+		if found {
+			errs = append(errs, errors.New("setting "+problem))
+		}
 	}
-	if cfg.StaleIfError > 0 && cfg.TTL == Forever && cfg.TTLFor == nil {
-		errs = append(errs, errors.New("setting StaleIfError has no effect when TTL is Forever"))
+	cfg.KeysInterval = cmp.Or(cfg.KeysInterval, time.Hour)
+	errs = append(errs, checkRange("KeysInterval", cfg.KeysInterval, time.Second, 365*24*time.Hour))
+	if cfg.WriteBehind != nil {
+		behind, err := cfg.WriteBehind.withDefaults()
+		cfg.WriteBehind, errs = &behind, append(errs, err)
 	}
 	if cfg.Breaker != nil {
 		breaker, err := cfg.Breaker.withDefaults()

@@ -3,6 +3,7 @@ package tiered
 import (
 	"errors"
 
+	"github.com/tiercache/tiercache/internal/writequeue"
 	"github.com/tiercache/tiercache/invalidate"
 )
 
@@ -22,6 +23,13 @@ var (
 
 	// ErrCircuitOpen reports a load refused by [Config.Breaker].
 	ErrCircuitOpen = errors.New("tiercache: the circuit breaker is open")
+
+	// ErrQueueFull reports a Write refused because of [WriteBehind.MaxWrites].
+	ErrQueueFull = writequeue.ErrFull
+
+	// ErrRejected is what [Config.Store] wraps to say that a batch holds a write
+	// that can never succeed. [WriteBehind] then sets it aside without retrying.
+	ErrRejected = writequeue.ErrRejected
 
 	// ErrClosed reports a call made, or cut short, after [Client.Close].
 	ErrClosed = invalidate.ErrClosed

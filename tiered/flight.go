@@ -25,6 +25,7 @@ type flight[K comparable, V any] struct {
 	ctx     context.Context // the first caller's values
 	loader  loader[K, V]
 	reuse   bool // a value that has reached memory meanwhile will do
+	merge   bool // its calls may join those of other reads
 	started clock.Instant
 
 	woken chan struct{}
@@ -34,6 +35,7 @@ type flight[K comparable, V any] struct {
 
 func (r *read[K, V]) newFlight(load loader[K, V]) *flight[K, V] {
 	f := &flight[K, V]{Cache: r.Cache, ctx: context.WithoutCancel(r.ctx), loader: load, reuse: r.coherent(), started: r.start}
+	f.merge = r.cfg.MergeLoads && load.many != nil && !load.warming && r.nested == nil && f.reuse
 	return f.fork()
 }
 
@@ -86,7 +88,7 @@ func (f *flight[K, V]) settleFromMemory(c *call[K, V]) bool {
 	if !f.reuse || c.refresh != nil {
 		return false
 	}
-	e := f.local.Get(c.key)
+	e := f.lookup(c.key)
 	if e == nil || e.Suspect() || clock.Now() >= e.Value.localUntil {
 		return false
 	}

@@ -20,10 +20,16 @@ func (c *Cache[K, V]) Invalidate(ctx context.Context, keys ...K) error {
 		if name, err := c.nameOf(key); err != nil {
 			refused = c.errorf("%w", err)
 		} else {
-			targets = append(targets, invalidate.Target{Kind: invalidate.Key, Name: name})
+			targets = append(targets, keyTarget(name))
 		}
 	}
 	return errors.Join(c.client.invalidate(ctx, targets), refused)
+}
+
+// Clear invalidates every key of the cache, in a time that does not depend on
+// their number. Redis frees them as they expire or are replaced.
+func (c *Cache[K, V]) Clear(ctx context.Context) error {
+	return c.client.Invalidate(ctx, All(c.cfg.Name))
 }
 
 func (c *Client) invalidate(ctx context.Context, targets []invalidate.Target) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tiercache/tiercache/codec"
 	"github.com/tiercache/tiercache/internal/clock"
+	"github.com/tiercache/tiercache/invalidate"
 	"github.com/tiercache/tiercache/l1"
 	"github.com/tiercache/tiercache/l2"
 )
@@ -19,6 +20,7 @@ type item[V any] struct {
 	dueAt   clock.Instant // from then on, a read starts work in the background
 	missing bool          // the origin has no such key
 	offline bool          // it was loaded without Redis
+	tags    invalidate.Tags
 	value   V
 
 	confirmed  clock.Instant // when Redis or the origin last vouched for it
@@ -42,8 +44,10 @@ const (
 )
 
 // jitter returns a function that shortens durations by one random factor of up to 10%.
-func jitter() func(time.Duration) time.Duration {
-	share := rand.Float64() / 10
+func jitter() func(time.Duration) time.Duration { return shortener(0.1) }
+
+func shortener(most float64) func(time.Duration) time.Duration {
+	share := rand.Float64() * most
 	return func(d time.Duration) time.Duration {
 		if d >= clock.Never {
 			return d
@@ -87,34 +91,64 @@ func (c *Cache[K, V]) usableUntil(it *item[V]) clock.Instant {
 	return it.expires + c.cfg.StaleIfError
 }
 
-// fromValue makes an entry and its record from what the origin returned at
-// born. A nil value is a missing key. The record's Kind is None if it is not to be stored.
-func (c *Cache[K, V]) fromValue(key K, value *V, born clock.Instant) (*entry[K, V], l2.Record, error) {
-	e := new(entry[K, V])
-	it := &e.Value
-	r := l2.Record{Kind: l2.Value, Shape: c.values.Fingerprint(), Born: c.store.Clock.Shared(born)}
+// terms are what bounds the record of a value from the origin.
+type terms struct {
+	epoch, seq uint64        // where the stream stood before the origin was asked
+	asked      clock.Instant // when that was, or 0 if no replica was asked
+	born       clock.Instant // when it answered
+	until      clock.Instant // the record must not outlive this
+	spread     bool
+}
+
+// A loaded is what the origin gave for one key.
+type loaded[K comparable, V any] struct {
+	entry  *entry[K, V]
+	sealed []byte // its envelope, or nil if it is not to be stored
+	err    error
+}
+
+// seal makes the entry and the envelope of a value or, if that is nil, of a missing key.
+func (c *Cache[K, V]) seal(key K, name string, value *V, t terms) (out loaded[K, V]) {
+	out.entry = new(entry[K, V])
+	it := &out.entry.Value
+	r := l2.Record{Kind: l2.Value, Shape: c.shape, Epoch: t.epoch, Seq: t.seq, Born: c.store.Clock.Shared(t.born)}
 	if it.missing = value == nil; it.missing {
 		r.Kind = l2.NotFound
 	}
-	life := c.maxLife(r.Kind)
+	life, fits := c.maxLife(r.Kind), true
 	if !it.missing {
 		if c.cfg.TTLFor != nil {
 			life = max(min(life, c.cfg.TTLFor(key, *value)), 0)
 		}
 		var err error
 		if r.Payload, err = c.isolate(value, it); errors.Is(err, codec.ErrTooLarge) {
-			r.Kind = l2.None
+			fits = false
 		} else if err != nil {
-			return nil, l2.Record{}, err
+			return loaded[K, V]{err: err}
 		}
 	}
-	if life < minLife {
-		r.Kind = l2.None
+	if it.tags, out.err = c.tagsOf(key, value); out.err != nil {
+		return loaded[K, V]{err: out.err}
 	}
+
 	shorten := jitter()
-	r.RefreshAfter, r.Life = shorten(c.refreshAfter(life)), shorten(life)
-	c.schedule(it, born, born, r.RefreshAfter, r.Life)
-	return e, r, nil
+	if t.spread {
+		shorten = shortener(0.5)
+	}
+	r.Tags, r.RefreshAfter, r.Life = string(it.tags), shorten(c.refreshAfter(life)), shorten(life)
+	if end := c.lag.end(name, it.tags); t.asked != 0 && t.asked < end {
+		t.until = min(t.until, end, t.asked+c.cfg.ReplicaLag) // we may have heard of it late
+	}
+	if left := max(t.until-t.born, 0); t.until < clock.Never && left < r.Life {
+		r.RefreshAfter, r.Life = left, left // a refresh before then would learn nothing
+	}
+	c.schedule(it, t.born, t.born, r.RefreshAfter, r.Life)
+	if fits && r.Life >= minLife/2 {
+		out.sealed = r.Seal(name)
+		it.checksum = r.Checksum
+		c.noteSize(len(out.sealed))
+	}
+	return out
 }
 
 // isolate sets it.value by way of its encoding, which it returns. The process
@@ -150,7 +184,7 @@ func (c *Cache[K, V]) decode(payload []byte, it *item[V]) error {
 // that is of no use. The entry may be expired, and fit only to stand in.
 // Having previous, an earlier entry for the key, may spare the decoding.
 func (c *Cache[K, V]) fromRecord(name string, r *l2.Record, previous *entry[K, V], now clock.Instant) *entry[K, V] {
-	if r.Kind == l2.None || r.Shape != c.values.Fingerprint() || !c.stream.View().Admits(c.cfg.Name, r) {
+	if r.Kind == l2.None || r.Shape != c.shape || !c.stream.Admits(c.cfg.Name, r) {
 		return nil
 	}
 	born := c.store.Clock.Local(r.Born)
@@ -160,10 +194,13 @@ func (c *Cache[K, V]) fromRecord(name string, r *l2.Record, previous *entry[K, V
 	}
 	e := new(entry[K, V])
 	it := &e.Value
-	it.missing, it.checksum = r.Kind == l2.NotFound, r.Checksum
+	it.missing, it.checksum, it.tags = r.Kind == l2.NotFound, r.Checksum, invalidate.Tags(r.Tags)
 	c.schedule(it, min(born, now), now, refreshAfter, life)
 	if born > now+clockSlack || now >= c.usableUntil(it) {
 		return nil
+	}
+	if end := c.lag.end(name, it.tags); now < end { // its loader may not have heard what we have
+		it.localUntil, it.dueAt = min(it.localUntil, end), min(it.dueAt, end)
 	}
 
 	switch {
@@ -194,5 +231,5 @@ func (c *Cache[K, V]) remember(e *entry[K, V], key K, name string, stamp l1.Stam
 		text := (*string)(unsafe.Pointer(&key))
 		*text = name[len(name)-len(*text):]
 	}
-	c.local.Put(e, key, name, stamp, e.Value.heap+int64(len(name)))
+	c.local.Put(e, key, name, stamp, e.Value.heap+int64(len(name)+len(e.Value.tags)))
 }

@@ -11,20 +11,29 @@ import (
 	"github.com/tiercache/tiercache/l2"
 )
 
-// A loader is the way to the origin for one read. At most one field is set.
+// A loader is the way to the origin for one read. At most one function is set.
 type loader[K comparable, V any] struct {
 	one  func(context.Context, K) (V, error)
 	many func(context.Context, []K) (map[K]V, error)
+
+	warming bool // no caller wants the values
+	spread  bool // their lives are to differ widely
 }
 
-// A loaded is the outcome of a load for one key.
-type loaded[K comparable, V any] struct {
-	entry  *entry[K, V]
-	sealed []byte // nil if it is not to be stored
-	err    error
+// loaderFor returns the configured loader that best suits up to n keys.
+func (c *Cache[K, V]) loaderFor(n int) loader[K, V] {
+	if c.cfg.LoadMany == nil || c.cfg.Load != nil && n == 1 && !c.cfg.MergeLoads {
+		return loader[K, V]{one: c.cfg.Load}
+	}
+	return loader[K, V]{many: c.cfg.LoadMany}
 }
 
-const fillChunk = 1024
+func (c *Cache[K, V]) checkLoader(l loader[K, V]) error {
+	if l.one == nil && l.many == nil {
+		return c.errorf("no loader: set Load or LoadMany, or pass one to GetOrLoad")
+	}
+	return nil
+}
 
 var errGoexit = errors.New("the loader called runtime.Goexit")
 
@@ -71,12 +80,10 @@ func (f *flight[K, V]) supervise(calls []*call[K, V]) ([]loaded[K, V], error) {
 	started := f.client.tasks.Go(func() {
 		err := errGoexit
 		defer func() {
-			if cause := recover(); cause != nil {
-				err = panicked(cause)
-			}
 			<-slot // only now, so that a loader past its timeout still counts
 			done <- err
 		}()
+		defer recoverInto(&err)
 		results, err = f.fetch(ctx, calls)
 	})
 	if !started {
@@ -98,58 +105,73 @@ func (f *flight[K, V]) supervise(calls []*call[K, V]) ([]loaded[K, V], error) {
 	}
 }
 
-func panicked(cause any) error {
-	err, ok := cause.(error)
-	if !ok {
-		err = fmt.Errorf("%v", cause)
+// recoverInto, when deferred, turns a panic into an error.
+func recoverInto(err *error) {
+	cause := recover()
+	if cause == nil {
+		return
 	}
-	return fmt.Errorf("panic: %w\n\n%s", err, debug.Stack())
+	wrapped, ok := cause.(error)
+	if !ok {
+		wrapped = fmt.Errorf("%v", cause)
+	}
+	*err = fmt.Errorf("panic: %w\n\n%s", wrapped, debug.Stack())
 }
 
 // fetch calls the loader, and the other code of the user's that a value needs.
-func (f *flight[K, V]) fetch(ctx context.Context, calls []*call[K, V]) ([]loaded[K, V], error) {
+func (f *flight[K, V]) fetch(ctx context.Context, calls []*call[K, V]) (_ []loaded[K, V], err error) {
 	// Read before the origin is, so that any later mark invalidates the result.
 	view := f.stream.View()
-	seq := view.Seq()
+	t := terms{epoch: view.Epoch, seq: view.Seq(), asked: clock.Now(), until: clock.Never, spread: f.loader.spread}
 
-	valueOf, err := f.callLoader(ctx, calls)
+	var queued map[K]V
+	if f.behind != nil {
+		if queued, t.until, err = f.queuedValues(ctx, calls); err != nil {
+			return nil, err
+		}
+	}
+	keys := make([]K, 0, len(calls))
+	for _, c := range calls {
+		if _, ok := queued[c.key]; !ok {
+			keys = append(keys, c.key)
+		}
+	}
+	valueOf, err := f.callLoader(ctx, keys)
 	if err != nil {
 		return nil, err
 	}
-	born := clock.Now()
+	t.born = clock.Now()
+	t.until = min(t.until, f.hearOfLag(ctx, t.asked))
+
 	results := make([]loaded[K, V], len(calls))
 	for i, c := range calls {
-		out := &results[i]
-		var record l2.Record
-		if out.entry, record, out.err = f.fromValue(c.key, valueOf(c.key), born); record.Kind != l2.None {
-			record.Epoch, record.Seq = view.Epoch, seq
-			out.sealed = record.Seal(c.name)
-			f.noteSize(len(out.sealed))
-			out.entry.Value.checksum = record.Checksum
+		if _, ok := queued[c.key]; ok {
+			value := queued[c.key]
+			results[i] = f.seal(c.key, c.name, &value, t)
+		} else {
+			results[i] = f.seal(c.key, c.name, valueOf(c.key), t)
 		}
 	}
 	return results, nil
 }
 
 // callLoader returns a function that gives each key's value, or nil if it has none.
-func (f *flight[K, V]) callLoader(ctx context.Context, calls []*call[K, V]) (func(K) *V, error) {
+func (f *flight[K, V]) callLoader(ctx context.Context, keys []K) (func(K) *V, error) {
 	var (
 		value  V
 		values map[K]V
 		err    error
 	)
-	if f.loader.one != nil {
-		value, err = f.loader.one(ctx, calls[0].key)
-	} else {
-		keys := make([]K, len(calls))
-		for i, c := range calls {
-			keys[i] = c.key
-		}
+	switch {
+	case len(keys) == 0:
+	case f.loader.one != nil:
+		value, err = f.loader.one(ctx, keys[0])
+	default:
 		values, err = f.loader.many(ctx, keys)
 	}
 
 	switch missing := errors.Is(err, ErrNotFound) || f.cfg.NotFoundErr != nil && errors.Is(err, f.cfg.NotFoundErr); {
-	case missing && len(calls) > 1:
+	case missing && len(keys) > 1:
 		// Not wrapped: callers would take it to mean that their own key is missing.
 		return nil, fmt.Errorf("LoadMany must leave missing keys out of its result, but returned: %s", err.Error())
 	case missing:
@@ -167,61 +189,4 @@ func (f *flight[K, V]) callLoader(ctx context.Context, calls []*call[K, V]) (fun
 		}
 		return &value
 	}, nil
-}
-
-// fillAll keeps the last leases of a large batch alive while it fills the first.
-func (f *flight[K, V]) fillAll(calls []*call[K, V], results []loaded[K, V]) {
-	for renewed := clock.Now(); len(calls) > 0; {
-		n := min(len(calls), fillChunk)
-		f.fill(calls[:n], results[:n])
-		if calls, results = calls[n:], results[n:]; clock.Now()-renewed > l2.RenewInterval {
-			f.withLeases(calls, l2.Renew)
-			renewed = clock.Now()
-		}
-	}
-}
-
-// fill stores the results under the leases that are still held, and settles the calls.
-func (f *flight[K, V]) fill(calls []*call[K, V], results []loaded[K, V]) {
-	ops := make([]l2.Op, 0, len(calls))
-	now := clock.Now()
-	for i, c := range calls {
-		switch out := &results[i]; {
-		case c.lease.Token == 0:
-		case out.err != nil:
-			ops = append(ops, l2.Fail(c.name, c.lease))
-		case out.sealed == nil:
-			ops = append(ops, l2.Erase(c.name, c.lease))
-		default:
-			ops = append(ops, l2.Fill(c.name, c.lease, out.sealed, f.keepFor(&out.entry.Value, now)))
-		}
-	}
-	f.store.Run(context.Background(), ops)
-
-	for i, c := range calls {
-		out, refused := &results[i], false
-		if c.lease.Token != 0 {
-			refused, ops = !ops[0].Done && ops[0].Err == nil, ops[1:]
-		}
-		switch {
-		case out.err != nil:
-			f.counters.loadErrors.Add(1)
-		case out.sealed == nil && c.spare != nil:
-			f.local.Drop(c.name)
-		case out.sealed != nil && !refused:
-			out.entry.Value.offline = c.alone
-			f.remember(out.entry, c.key, c.name, c.stamp)
-		}
-		// A refused result is still good for those waiting: they began before the
-		// invalidation, or within MaxLag of it.
-		f.settle(c, out.entry, out.err)
-	}
-}
-
-// keepFor returns how long Redis should keep the record of an item.
-func (c *Cache[K, V]) keepFor(it *item[V], now clock.Instant) time.Duration {
-	if until := c.usableUntil(it); until < clock.Never {
-		return until - now
-	}
-	return clock.Never
 }

@@ -53,13 +53,19 @@ func (f *flight[K, V]) loadingContext(calls []*call[K, V]) context.Context {
 	return withLoading(f.ctx, l)
 }
 
-// refuseOwnKeys fails the wants of a loader that would wait for itself.
+// refuseOwnKeys fails the wants of a loader that would wait for itself. A key
+// that merely shares its batch is loaded once more, alone.
 func (r *read[K, V]) refuseOwnKeys(wants []want[K, V]) {
 	for l := r.nested.within(r.gate); l != nil; l = l.parent.within(r.gate) {
 		for i := range wants {
-			if _, own := slices.BinarySearch(l.names, wants[i].name); own {
-				wants[i].err = r.errorf("a loader read a key that it is loading")
+			w := &wants[i]
+			if _, own := slices.BinarySearch(l.names, w.name); !own {
+				continue
 			}
+			if len(l.names) == 1 || w.batchMate {
+				w.err = r.errorf("a loader read a key that it is loading")
+			}
+			w.batchMate = true
 		}
 	}
 }
@@ -96,18 +102,16 @@ func (r *read[K, V]) goAlone(wants []*want[K, V], load loader[K, V]) {
 		led []*call[K, V]
 	)
 	for _, w := range wants {
-		select {
-		case <-w.call.done:
-			continue
-		default:
-		}
-		if w.leads && w.call.loading.Load() { // only slow
-			continue
+		if w.call != nil {
+			if w.call.settled() || w.leads && w.call.loading.Load() { // only slow
+				continue
+			}
+			w.call.waiters.Add(-1)
 		}
 		if f == nil || load.many == nil {
 			f = r.newFlight(load)
+			f.reuse, f.merge = false, false
 		}
-		w.call.waiters.Add(-1)
 		w.call, w.leads = newCall(w, f, l1.Now()), true
 		w.call.alone = true
 		w.call.waiters.Add(1)

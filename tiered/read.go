@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/tiercache/tiercache/internal/clock"
 	"github.com/tiercache/tiercache/invalidate"
@@ -20,11 +19,12 @@ type want[K comparable, V any] struct {
 	answer *entry[K, V]
 	err    error
 
-	spare   *entry[K, V] // no answer as it is, but of use if Redis or the origin fails
-	seen    l2.Sighting  // what Redis held instead of an answer
-	noRedis error        // why Redis is not to be asked, or asked again
-	call    *call[K, V]
-	leads   bool // this read started the call
+	spare     *entry[K, V] // no answer as it is, but of use if Redis or the origin fails
+	seen      l2.Sighting  // what Redis held instead of an answer
+	noRedis   error        // why Redis is not to be asked, or asked again
+	call      *call[K, V]
+	leads     bool // this read started the call
+	batchMate bool // the loader that is reading it was asked for it too
 }
 
 func (w *want[K, V]) open() bool { return w.answer == nil && w.err == nil }
@@ -62,6 +62,7 @@ func (c *Cache[K, V]) read(ctx context.Context, wants []want[K, V], load loader[
 	r := c.begin(ctx, wants)
 	r.refuseOwnKeys(wants)
 	r.fromMemory(wants)
+	r.fromFilter(wants)
 	r.fromRedis(wants)
 	r.refreshDue(wants, load)
 	r.fromOrigin(wants, load)
@@ -71,6 +72,7 @@ func (c *Cache[K, V]) peek(ctx context.Context, key K) (*item[V], error) {
 	wants := []want[K, V]{{key: key}}
 	r := c.begin(ctx, wants)
 	r.fromMemory(wants)
+	r.fromFilter(wants)
 	r.fromRedis(wants)
 
 	w := &wants[0]
@@ -92,11 +94,10 @@ func (c *Cache[K, V]) begin(ctx context.Context, wants []want[K, V]) read[K, V] 
 	r.stamp = l1.Now()
 	closed := c.client.tasks.Stopped()
 	for i := range wants {
-		var err error
 		if w := &wants[i]; closed {
 			w.err = ErrClosed
-		} else if w.name, err = c.nameOf(w.key); err != nil {
-			w.err = c.errorf("%w", err)
+		} else {
+			w.name, w.err = c.validName(w.key)
 		}
 	}
 	return r
@@ -117,7 +118,7 @@ func (r *read[K, V]) fromMemory(wants []want[K, V]) {
 			w.noRedis = errNoLink // its records may be behind marks that we have not heard of
 			continue
 		}
-		e := r.local.Get(w.key)
+		e := r.lookup(w.key)
 		if e != nil && r.start < e.Value.localUntil && !e.Suspect() {
 			w.answer = e
 			r.counters.localHits.Add(1)
@@ -205,84 +206,5 @@ func (r *read[K, V]) makeDo(w *want[K, V]) {
 func (c *Cache[K, V]) noteSize(size int) {
 	if typical := c.storedSize.Load(); int64(size) > 2*typical || int64(size) < typical/2 {
 		c.storedSize.Store(typical + (int64(size)-typical)/8)
-	}
-}
-
-func (r *read[K, V]) fromOrigin(wants []want[K, V], load loader[K, V]) {
-	var missed []*want[K, V]
-	for i := range wants {
-		if wants[i].open() {
-			// A copy, so that the wants of a Redis hit need not be on the heap.
-			w := wants[i]
-			missed = append(missed, &w)
-		}
-	}
-	if len(missed) == 0 {
-		return
-	}
-	r.counters.misses.Add(uint64(len(missed)))
-
-	wave := len(missed)
-	if load.many == nil { // each key is a load of its own, and one batch must not fill the queue
-		wave = min(8*r.cfg.MaxLoads, r.cfg.MaxLoads+r.cfg.MaxQueue/2)
-	}
-	for some := range slices.Chunk(missed, wave) {
-		r.load(slices.Clone(some), load)
-	}
-	for i := range wants {
-		if wants[i].open() {
-			r.standIn(missed[0])
-			wants[i], missed = *missed[0], missed[1:]
-		}
-	}
-}
-
-// load closes the wants with the results of loads, its own or others'.
-func (r *read[K, V]) load(wants []*want[K, V], load loader[K, V]) {
-	for _, w := range wants {
-		if load.one == nil && load.many == nil {
-			w.err = r.errorf("no loader: set Load or LoadMany, or pass one to GetOrLoad")
-		} else {
-			w.err = cmp.Or(r.ctx.Err(), r.backingOff(w))
-		}
-	}
-	// A load that began earlier is shared only once; the next is sure to do.
-	for share := r.coherent(); ; share = false {
-		wants = slices.DeleteFunc(wants, func(w *want[K, V]) bool { return !w.open() })
-		if len(wants) == 0 {
-			return
-		}
-		r.join(wants, load, share)
-		r.await(wants, load)
-	}
-}
-
-// await closes each want whose call gives a result that is good for this read.
-func (r *read[K, V]) await(wants []*want[K, V], load loader[K, V]) {
-	var ticks <-chan time.Time
-	if r.nested != nil {
-		r.nested.gate.waiting.Add(1)
-		defer r.nested.gate.waiting.Add(-1)
-		ticks = time.Tick(deadlockCheck)
-	}
-	for i := 0; i < len(wants); {
-		w := wants[i]
-		select {
-		case <-w.call.done:
-		case <-r.ctx.Done():
-		case <-ticks:
-			r.breakDeadlock(wants[i:], load)
-			continue
-		}
-		select {
-		case <-w.call.done:
-			if w.err = w.call.err; w.err == nil && (w.leads || r.start <= w.call.result.Value.expires) {
-				w.answer = w.call.result
-			}
-		default:
-			w.err = r.ctx.Err()
-			w.call.waiters.Add(-1)
-		}
-		i++
 	}
 }

@@ -73,6 +73,15 @@ func (r *read[K, V]) refreshDue(wants []want[K, V], load loader[K, V]) {
 		return
 	}
 
+	if f := r.newFlight(load); f.merge {
+		if r.merger.hasRoom(cap(r.refreshers)) {
+			if due = slices.DeleteFunc(due, f.overtaken); len(due) > 0 {
+				r.merger.add(f, due)
+			}
+		}
+		return
+	}
+
 	perLoad := len(due)
 	if load.many == nil {
 		perLoad = 1
@@ -95,11 +104,15 @@ func (f *flight[K, V]) refresh(loads <-chan []*call[K, V]) {
 	defer func() { <-f.refreshers }()
 	for calls := range loads {
 		f.started = clock.Now()
-		f.run(slices.DeleteFunc(calls, func(c *call[K, V]) bool {
-			e := f.local.Get(c.key) // another read's refresh may have got there first
-			return e != nil && f.started < e.Value.dueAt || !c.refresh.begin(f.started)
-		}))
+		f.run(slices.DeleteFunc(calls, f.overtaken))
 	}
+}
+
+// overtaken reports whether another read's refresh got to c's key first. If none
+// did, none will until c is settled.
+func (f *flight[K, V]) overtaken(c *call[K, V]) bool {
+	e := f.lookup(c.key)
+	return e != nil && f.started < e.Value.dueAt || !c.refresh.begin(f.started)
 }
 
 func (r *read[K, V]) isDue(it *item[V]) bool {

@@ -9,6 +9,7 @@ import (
 
 // A member is a Cache of any type, as its Client sees it.
 type member interface {
+	hear(invalidate.Target)
 	drop(name string)
 	clear()
 	doubt(name string)
@@ -21,15 +22,35 @@ type member interface {
 type registry struct {
 	store  *l2.Store
 	byName *xsync.Map[string, member]
+	tags   *tagMarks
 }
 
 func (r registry) Drop(t invalidate.Target) {
-	if t.Kind == invalidate.Cache {
+	r.Echo(t)
+	switch t.Kind {
+	case invalidate.Key, invalidate.Replaced:
+		if cache, ok := r.owner(t.Name); ok {
+			cache.drop(t.Name)
+		}
+	case invalidate.Cache:
 		if cache, ok := r.byName.Load(t.Name); ok {
 			cache.clear()
 		}
+	case invalidate.Tag:
+		tag, _ := t.Tag()
+		r.tags.touch(tag)
+	case invalidate.AllTags:
+		r.tags.all.Touch()
+	}
+}
+
+func (r registry) Echo(t invalidate.Target) {
+	if !t.IsKey() {
+		for _, cache := range r.byName.All() {
+			cache.hear(t)
+		}
 	} else if cache, ok := r.owner(t.Name); ok {
-		cache.drop(t.Name)
+		cache.hear(t)
 	}
 }
 
@@ -55,6 +76,35 @@ func (r registry) Wake(key string, fruitless bool) {
 
 func (r registry) owner(key string) (member, bool) { return r.byName.Load(r.store.CacheOf(key)) }
 
+// hear notes that the origin has changed.
+func (c *Cache[K, V]) hear(t invalidate.Target) {
+	switch {
+	case t.IsKey():
+		c.lag.note(t.Name)
+		if c.filter != nil {
+			c.filter.Add(t.Name)
+		}
+	case t.Kind == invalidate.Cache:
+		if t.Name == c.cfg.Name {
+			c.lag.noteAll()
+		}
+	case c.cfg.Tags == nil:
+	case t.Kind == invalidate.Tag:
+		tag, _ := t.Tag()
+		c.lag.note(string(tag))
+	default:
+		c.lag.noteAll()
+	}
+}
+
+// missed notes that the origin may have changed in any way.
+func (c *Cache[K, V]) missed() {
+	c.lag.noteAll()
+	if c.filter != nil {
+		c.filter.Reset()
+	}
+}
+
 func (c *Cache[K, V]) drop(name string) {
 	c.local.Drop(name)
 	c.calls.wake(name, revoked)
@@ -66,5 +116,6 @@ func (c *Cache[K, V]) wake(name string, how ending) { c.calls.wake(name, how) }
 func (c *Cache[K, V]) close()                       { c.local.Close() }
 
 func (c *Cache[K, V]) doubtAll(gap invalidate.Gap) {
+	c.missed()
 	c.local.DoubtFunc(func(it *item[V]) bool { return gap.Covers(it.confirmed, it.offline) })
 }

@@ -93,8 +93,9 @@ func (r *read[K, V]) hasStale(w *want[K, V], now clock.Instant) bool {
 		return false
 	}
 	// The key may have been invalidated while its load was failing.
-	e := r.local.Get(w.key)
-	return e != nil && !e.Suspect() && e.Value.checksum == w.spare.Value.checksum || r.local.Unchanged(w.name, r.stamp)
+	e := r.lookup(w.key)
+	return e != nil && !e.Suspect() && e.Value.checksum == w.spare.Value.checksum ||
+		r.local.Unchanged(w.name, r.stamp) && !r.client.tags.since(w.spare.Value.tags, r.stamp)
 }
 
 // backingOff returns the origin's last failure, if it is too soon to try again

@@ -10,8 +10,9 @@ import (
 // Stats describe one cache in one process. The counts start at New.
 type Stats struct {
 	// Each key of a read that gets an answer from a tier, or needs a load, counts
-	// in one of these three. A cached not-found is a hit.
-	LocalHits, RedisHits, Misses uint64
+	// in one of these four. A cached not-found is a hit. A miss may share another's
+	// load. Filtered reads were answered by the Bloom filter.
+	LocalHits, RedisHits, Misses, Filtered uint64
 
 	// Loads counts the calls of a loader, and Refreshes those made in the background.
 	Loads, Refreshes uint64
@@ -26,27 +27,35 @@ type Stats struct {
 	LocalBytes   int64
 	// QueuedLoads is the number of loads now waiting for a turn.
 	QueuedLoads int
+	// QueuedWrites and FailedWrites are the fleet's, under WriteBehind, as of the last second.
+	QueuedWrites, FailedWrites int
+	// FilterReady reports that the Bloom filter is in use.
+	FilterReady bool
 }
 
 type counters struct {
-	localHits           counter.Striped
-	redisHits, misses   atomic.Uint64
-	loads, refreshes    atomic.Uint64
-	loadErrors, refused atomic.Uint64
-	stale, fallbacks    atomic.Uint64
+	localHits                   counter.Striped
+	redisHits, misses, filtered atomic.Uint64
+	loads, refreshes            atomic.Uint64
+	loadErrors, refused         atomic.Uint64
+	stale, fallbacks            atomic.Uint64
 }
 
 // Stats returns the cache's counts and sizes.
 func (c *Cache[K, V]) Stats() Stats {
 	n := &c.counters
 	s := Stats{
-		LocalHits: n.localHits.Load(), RedisHits: n.redisHits.Load(), Misses: n.misses.Load(),
+		LocalHits: n.localHits.Load(), RedisHits: n.redisHits.Load(), Misses: n.misses.Load(), Filtered: n.filtered.Load(),
 		Loads: n.loads.Load(), Refreshes: n.refreshes.Load(),
 		LoadErrors: n.loadErrors.Load(), Refused: n.refused.Load(),
 		Stale: n.stale.Load(), Fallbacks: n.fallbacks.Load(),
 		QueuedLoads: int(c.gate.queued.Load()),
 	}
 	s.LocalEntries, s.LocalBytes = c.local.Size()
+	s.FilterReady = c.filter != nil && c.filter.Ready()
+	if c.behind != nil {
+		s.QueuedWrites, s.FailedWrites = c.behind.queue.Size()
+	}
 	return s
 }
 

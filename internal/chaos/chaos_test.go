@@ -12,16 +12,16 @@ import (
 )
 
 var (
-	duration = flag.Duration("duration", 30*time.Second, "how long TestFaults runs")
+	duration = flag.Duration("duration", 4*roundLength, "how long TestFaults runs")
 	seed     = flag.Uint64("seed", 1, "the seed of the first round")
 )
 
-const roundLength = 10 * time.Second
+const roundLength = 8 * time.Second
 
 var topologies = []struct {
 	name  string
 	start func(*testing.T) *deployment
-}{{"cluster", cluster}, {"standalone", standalone}, {"sentinel", sentinel}}
+}{{"cluster", cluster}, {"standalone", standalone}, {"sentinel", sentinel}, {"standalone with write-behind", durable}}
 
 func TestFaults(t *testing.T) {
 	if testing.Short() {
@@ -76,6 +76,9 @@ func (r *round) unleash() {
 	strikers.Go(func() {
 		for rng := r.rng(places); pause(between(rng, 0, 2*time.Second)); {
 			f, server := serverFaults[rng.IntN(len(serverFaults))], r.servers[rng.IntN(len(r.servers))]
+			if f.loses && r.durable {
+				continue
+			}
 			staging.Lock()
 			r.strike(f.name, harmless, everywhere, func() { f.do(r.Context(), server.Client()) })
 			staging.Unlock()

@@ -65,9 +65,14 @@ func (f floor) at(t instant) uint32 {
 	return 0
 }
 
-type floors [keys]floor
+type floors [keyCount]floor
 
-func (f *floors) add(e *event, from instant) { f[e.key] = append(f[e.key], step{from, e.version}) }
+func (f *floors) add(e *event, from instant) {
+	if e.key%caches == featured { // a load until then may see the old row, and lasts ReplicaLag
+		from += replicaLag/2 + replicaLag
+	}
+	f[e.key] = append(f[e.key], step{from, e.version})
+}
 
 func (f *floors) sort() {
 	for _, f := range f {
@@ -82,13 +87,14 @@ type checker struct {
 
 	forgetting spans              // Redis may bring back what was invalidated
 	cutOff     map[*process]spans // it may not hear of invalidations
+	failures   map[*process]spans // of its commands
 	hiccups    spans              // of any process
 	delivered  floors             // by when each invalidation had reached Redis
 }
 
 // check holds a round's histories against the promises.
 func check(r *round) tally {
-	c := &checker{round: r, cutOff: make(map[*process]spans)}
+	c := &checker{round: r, cutOff: make(map[*process]spans), failures: make(map[*process]spans)}
 	c.tally.faults = len(r.faults)
 	c.findExcuses()
 	c.findDeliveries()
@@ -96,6 +102,9 @@ func check(r *round) tally {
 		c.checkReads(p)
 	}
 	c.checkOneLoad()
+	if r.durable {
+		c.checkStored()
+	}
 	return c.tally
 }
 
@@ -122,6 +131,7 @@ func (c *checker) findExcuses() {
 		p.history.each(func(k kind, e *event) {
 			if k == hiccup {
 				c.hiccups = append(c.hiccups, span{e.start, e.end})
+				c.failures[p] = append(c.failures[p], span{e.start, e.end})
 			} else if !c.cutOff[p].touch(e.start, e.end) { // Redis itself was starved
 				c.unplannedOutages++
 				c.cutOff[p] = append(c.cutOff[p], span{e.start - maxLag, e.end + recovery})
@@ -169,8 +179,39 @@ func (c *checker) findDeliveries() {
 				c.delivered.add(e, at)
 			}
 		}, invalidated, deferred)
+
+		// An Update that had recorded its intent is carried out even if its process dies.
+		p.history.each(func(_ kind, e *event) {
+			at := e.end + 4*time.Second - maxLag
+			if !c.troubled(e.start-maxLag, at) {
+				c.delivered.add(e, at)
+			}
+		}, committed)
 	}
 	c.delivered.sort()
+}
+
+// troubled reports whether any process or server had more than a SIGKILL to bear.
+func (c *checker) troubled(from, to instant) bool {
+	return c.hiccups.touch(from, to) || slices.ContainsFunc(c.round.faults, func(f fault) bool {
+		return (f.harm != harmless || f.place == everywhere) && f.start <= to && from <= f.end+recovery
+	})
+}
+
+// blind reports whether a command of p's may have failed in that time.
+func (c *checker) blind(p *process, from, to instant) bool {
+	return c.cutOff[p].touch(from, to) || c.failures[p].touch(from, to)
+}
+
+// checkStored looks, after a Flush, for a queued write that did not reach the origin.
+func (c *checker) checkStored() {
+	for _, p := range c.processes {
+		p.history.each(func(_ kind, e *event) {
+			if stored := c.world.stored[e.key].Load(); e.key%caches == written && stored < e.version {
+				c.violate(5, p, e, "version %d was queued, but the origin has %d", e.version, stored)
+			}
+		}, invalidated, deferred)
+	}
 }
 
 func (c *checker) syncsOf(p *process) (syncs spans) {
@@ -199,11 +240,15 @@ func (c *checker) checkReads(p *process) {
 			c.violate(7, p, e, "the read outlasted its deadline")
 		case k == readFailed && !c.hiccups.touch(e.start, e.end):
 			c.violate(4, p, e, "the read timed out")
-		case k == readValue && e.key%2 == 1 && e.start > e.loadedAt+shortTTL+hiccupFrom &&
+		case k == readValue && e.key%caches == brief && e.start > e.loadedAt+shortTTL+hiccupFrom &&
 			e.start > c.hiccups.clearFrom(e.loadedAt+hiccupFrom)+shortTTL:
 			c.violate(3, p, e, "the value is %v old", e.start-e.loadedAt)
 		}
 		if k == readFailed || c.forgetting.touch(e.start, e.end) {
+			return
+		}
+		// Without Redis, a load cannot see a queued write, and its result is kept for a second.
+		if from := e.start - 2*time.Second; c.durable && e.key%caches == written && c.blind(p, from, e.end) {
 			return
 		}
 
@@ -230,19 +275,19 @@ func (c *checker) checkReads(p *process) {
 // checkOneLoad looks, before the first fault, for a version loaded twice with
 // no invalidation of its key nearby to explain it.
 func (c *checker) checkOneLoad() {
-	var writes [keys]spans
+	var writes [keyCount]spans
 	for _, p := range c.processes {
 		p.history.each(func(k kind, e *event) {
 			if k == deferred {
 				writes[e.key] = append(writes[e.key], span{e.start, forever})
 			}
 			writes[e.key] = append(writes[e.key], span{e.start, e.end})
-		}, invalidated, deferred)
+		}, invalidated, deferred, attempted)
 	}
 	first := make(map[[2]uint32]*event)
 	for _, p := range c.processes {
 		p.history.each(func(_ kind, e *event) {
-			if e.key%2 == 1 || e.start < c.began || e.end > c.began+calm-redisTimeout {
+			if e.key%caches != lasting || e.start < c.began || e.end > c.began+calm-redisTimeout {
 				return
 			}
 			other, twice := first[[2]uint32{e.key, e.version}]

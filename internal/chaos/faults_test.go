@@ -95,8 +95,9 @@ var nodeFaults = []nodeFault{
 
 // Server faults ignore errors, since another fault may have killed the server.
 type serverFault struct {
-	name string
-	do   func(context.Context, *redis.Client)
+	name  string
+	loses bool
+	do    func(context.Context, *redis.Client)
 }
 
 func setFor(d time.Duration, settings ...string) func(context.Context, *redis.Client) {
@@ -114,13 +115,13 @@ func setFor(d time.Duration, settings ...string) func(context.Context, *redis.Cl
 }
 
 var serverFaults = []serverFault{
-	{"SCRIPT FLUSH", func(ctx context.Context, c *redis.Client) { c.ScriptFlush(ctx) }},
-	{"FLUSHALL", func(ctx context.Context, c *redis.Client) { c.FlushAll(ctx) }},
-	{"out of memory", setFor(300*time.Millisecond, "maxmemory", "1")},
-	{"allkeys-lru", setFor(50*time.Millisecond, "maxmemory-policy", "allkeys-lru", "maxmemory", "1500000")},
-	{"allkeys-random", setFor(50*time.Millisecond, "maxmemory-policy", "allkeys-random", "maxmemory", "1500000")},
-	{"slow subscribers cut off", setFor(100*time.Millisecond, "client-output-buffer-limit", "pubsub 1 0 0")},
-	{"connections killed", func(ctx context.Context, c *redis.Client) { c.ClientKillByFilter(ctx, "type", "normal") }},
+	{"SCRIPT FLUSH", false, func(ctx context.Context, c *redis.Client) { c.ScriptFlush(ctx) }},
+	{"FLUSHALL", true, func(ctx context.Context, c *redis.Client) { c.FlushAll(ctx) }},
+	{"out of memory", false, setFor(300*time.Millisecond, "maxmemory", "1")},
+	{"allkeys-lru", true, setFor(50*time.Millisecond, "maxmemory-policy", "allkeys-lru", "maxmemory", "1500000")},
+	{"allkeys-random", true, setFor(50*time.Millisecond, "maxmemory-policy", "allkeys-random", "maxmemory", "1500000")},
+	{"slow subscribers cut off", false, setFor(100*time.Millisecond, "client-output-buffer-limit", "pubsub 1 0 0")},
+	{"connections killed", false, func(ctx context.Context, c *redis.Client) { c.ClientKillByFilter(ctx, "type", "normal") }},
 }
 
 // A deployment is the servers of one topology.
@@ -128,6 +129,8 @@ type deployment struct {
 	servers    []*redistest.Server
 	addrs      []string
 	masterName string
+	// durable rounds use write-behind, and so have no fault in which Redis loses data.
+	durable bool
 	// disasters strike Redis itself, from the test's goroutine.
 	disasters []func(*round, *rand.Rand)
 }
@@ -158,6 +161,12 @@ func standalone(t *testing.T) *deployment {
 	}}
 }
 
+func durable(t *testing.T) *deployment {
+	d := standalone(t)
+	d.durable, d.disasters = true, d.disasters[2:]
+	return d
+}
+
 func sentinel(t *testing.T) *deployment {
 	s := redistest.StartSentinel(t)
 	return &deployment{
@@ -183,7 +192,7 @@ func cluster(t *testing.T) *deployment {
 		if rng.IntN(3) == 0 {
 			return "tc::stream"
 		}
-		return fmt.Sprint("tc:lasting:", 2*rng.IntN(10))
+		return fmt.Sprint("tc:lasting:", caches*rng.IntN(10))
 	}
 	return &deployment{servers: c.Servers(), addrs: c.Options().Addrs, disasters: []func(*round, *rand.Rand){
 		func(r *round, rng *rand.Rand) {

@@ -32,10 +32,12 @@ const (
 	readFailed
 	invalidated // the call returned nil
 	deferred
+	attempted // the call failed, and promises nothing
+	committed // inside an Update
 	synced
 	loaded
 
-	hiccup     // the process was not scheduled, or Redis was slow to answer it
+	hiccup     // the process was not scheduled, or Redis was slow to answer it or failed to
 	outage     // the process logged that Redis is down
 	recovered  // and that it is back
 	corruption // a value was not what the loader made
@@ -54,8 +56,17 @@ type event struct {
 // A world is the memory that the processes of one round share. It outlives a
 // SIGKILL, so no event is lost with its process.
 type world struct {
-	versions [keys]atomic.Uint32 // the origin
-	stop     atomic.Bool
+	stop atomic.Bool
+
+	// The origin.
+	versions  [keyCount]atomic.Uint32
+	changedAt [keyCount]atomic.Int64
+	stored    [keyCount]atomic.Uint32 // under write-behind, versions is what was written
+
+	// See writeValue.
+	tickets    [1 << 20]atomic.Uint32
+	nextTicket atomic.Uint32
+	busy       [keyCount]atomic.Bool
 }
 
 // A history is the events of one process.

@@ -7,6 +7,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"iter"
 	"log"
 	"log/slog"
 	"math/rand/v2"
@@ -30,11 +32,21 @@ const (
 	redisTimeout = 250 * time.Millisecond
 )
 
+// A key's cache is its remainder by caches.
 const (
-	// Even keys are in a cache where nothing expires or is checked, so that a
-	// stale value stays to be found. Odd keys expire and refresh all the time.
-	keys     = 2000
+	lasting  = iota // nothing expires or is checked, so a stale value stays to be found
+	brief           // everything expires and refreshes all the time
+	featured        // tags, a Bloom filter, a lagging replica, merged loads, keys kept fresh
+	written         // Set and Write
+	caches
+)
+
+const (
+	keyCount = 2000
+	tags     = 100
 	shortTTL = 2 * time.Second
+	// The featured cache's replica lags by half its ReplicaLag.
+	replicaLag = 100 * time.Millisecond
 
 	workers      = 8
 	readDeadline = 5 * time.Second
@@ -46,6 +58,7 @@ func missing(version uint32) bool { return version%8 == 7 }
 
 type row struct {
 	Key, Version uint32
+	Ticket       uint32 // stands for the version of a value that was written
 	LoadedAt     instant
 	Echo         []uint32 // the two again; each reader spoils its copy
 }
@@ -54,6 +67,7 @@ type row struct {
 type spec struct {
 	World, History string
 	Seed           uint64
+	Behind         bool // Write queues
 	Addrs          []string
 	MasterName     string
 	Detours        map[string]string // the proxy in front of each server
@@ -78,11 +92,12 @@ type node struct {
 	*world
 	history *history
 	client  *tiered.Client
-	caches  [2]*tiered.Cache[uint32, row]
+	caches  [caches]*tiered.Cache[uint32, row]
+	behind  bool
 }
 
 func runNode(s spec) (err error) {
-	n := new(node)
+	n := &node{behind: s.Behind}
 	if n.world, _, err = share[world](s.World); err != nil {
 		return err
 	}
@@ -106,7 +121,9 @@ func runNode(s spec) (err error) {
 	}
 	running.Go(n.spin)
 	running.Wait()
-	return nil
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	return n.caches[written].Flush(ctx)
 }
 
 func (n *node) connect(s spec) redis.UniversalClient {
@@ -123,17 +140,53 @@ func (n *node) connect(s spec) redis.UniversalClient {
 	return rdb
 }
 
-func (n *node) configs() [2]tiered.Config[uint32, row] {
-	return [2]tiered.Config[uint32, row]{
-		{Name: "lasting", TTL: time.Hour, LocalTTL: time.Hour, NotFoundTTL: time.Hour, LoadMany: n.load},
-		{Name: "brief", TTL: shortTTL, LocalBytes: 256 << 10, LoadMany: n.load},
+func tagOf(key uint32) string { return fmt.Sprint(key / caches % tags) }
+
+func (n *node) configs() [caches]tiered.Config[uint32, row] {
+	var all [caches]tiered.Config[uint32, row]
+	for i, name := range []string{"lasting", "brief", "featured", "written"} {
+		all[i] = tiered.Config[uint32, row]{Name: name, TTL: time.Hour, LocalTTL: time.Hour, NotFoundTTL: time.Hour, LoadMany: n.load}
+	}
+	all[brief] = tiered.Config[uint32, row]{Name: "brief", TTL: shortTTL, LocalBytes: 256 << 10, LoadMany: n.load}
+
+	f := &all[featured]
+	f.Tags = func(key uint32, _ row) []string { return []string{tagOf(key)} }
+	f.Keys, f.KeysInterval = n.scan, time.Second
+	f.ReplicaLag, f.MergeLoads = replicaLag, true
+	f.KeepFresh = slices.Values([]uint32{featured, featured + caches})
+
+	if all[written].Store = n.store; n.behind {
+		all[written].WriteBehind = &tiered.WriteBehind{Delay: 20 * time.Millisecond}
+	}
+	return all
+}
+
+// visible returns the version of a key that a query gets.
+func (n *node) visible(key uint32) uint32 {
+	version := n.versions[key].Load()
+	switch {
+	case key%caches == written && n.behind:
+		return n.stored[key].Load()
+	case key%caches == featured && now()-instant(n.changedAt[key].Load()) < replicaLag/2:
+		return max(version, 1) - 1
+	}
+	return version
+}
+
+func (n *node) scan(context.Context) iter.Seq2[uint32, error] {
+	return func(yield func(uint32, error) bool) {
+		for key := uint32(featured); key < keyCount; key += caches {
+			if !missing(n.visible(key)) && !yield(key, nil) {
+				return
+			}
+		}
 	}
 }
 
 func (n *node) load(_ context.Context, keys []uint32) (map[uint32]row, error) {
 	start, versions := now(), make([]uint32, len(keys))
 	for i, key := range keys {
-		versions[i] = n.versions[key].Load()
+		versions[i] = n.visible(key)
 	}
 	// The time in which an invalidation overtakes the load.
 	time.Sleep(time.Duration(rand.ExpFloat64() * float64(3*time.Millisecond)))
@@ -142,7 +195,7 @@ func (n *node) load(_ context.Context, keys []uint32) (map[uint32]row, error) {
 	for i, key := range keys {
 		n.history.add(loaded, func(e *event) { e.key, e.version, e.start, e.end = key, versions[i], start, end })
 		if !missing(versions[i]) {
-			rows[key] = row{key, versions[i], end, []uint32{key, versions[i]}}
+			rows[key] = row{key, versions[i], 0, end, []uint32{key, versions[i]}}
 		}
 	}
 	return rows, nil
@@ -156,7 +209,7 @@ type worker struct {
 }
 
 func (n *node) work(rng *rand.Rand) {
-	w := worker{n, rng, rand.NewZipf(rng, 1.1, 4, keys/2-1)}
+	w := worker{n, rng, rand.NewZipf(rng, 1.1, 4, keyCount/caches-1)}
 	cancelled, cancel := context.WithCancel(context.Background())
 	cancel()
 	for !n.stop.Load() {
@@ -172,6 +225,8 @@ func (n *node) work(rng *rand.Rand) {
 			w.write(cancelled)
 		case chance < 79:
 			w.do(w.sync)
+		case chance < 80:
+			w.do(w.preload)
 		}
 		time.Sleep(2 * time.Millisecond)
 	}
@@ -194,9 +249,9 @@ func (w worker) do(operation func(context.Context)) {
 
 // pick returns up to n different keys of one cache.
 func (w worker) pick(n int) ([]uint32, *tiered.Cache[uint32, row]) {
-	which, picked := w.rng.Uint32N(2), make([]uint32, n)
+	which, picked := w.rng.Uint32N(caches), make([]uint32, n)
 	for i := range picked {
-		picked[i] = 2*uint32(w.zipf.Uint64()) + which
+		picked[i] = caches*uint32(w.zipf.Uint64()) + which
 	}
 	slices.Sort(picked)
 	return slices.Compact(picked), w.caches[which]
@@ -209,7 +264,7 @@ func (w worker) get(ctx context.Context) {
 
 func (w worker) getKey(ctx context.Context, key uint32) {
 	start := now()
-	got, err := w.caches[key%2].Get(ctx, key)
+	got, err := w.caches[key%caches].Get(ctx, key)
 	w.noteRead(key, start, got, err)
 }
 
@@ -237,33 +292,14 @@ func (w worker) noteRead(key uint32, start instant, got row, err error) {
 	case got.Key != key || !slices.Equal(got.Echo, []uint32{key, got.Version}):
 		k = corruption
 	default:
-		got.Echo[0]++
+		if got.Echo[0]++; got.Ticket != 0 {
+			got.Version = w.tickets[got.Ticket].Load()
+		}
 	}
 	w.history.add(k, func(e *event) {
 		e.key, e.version, e.newest = key, got.Version, w.versions[key].Load()
 		e.start, e.end, e.loadedAt = start, now(), got.LoadedAt
 	})
-}
-
-func (w worker) write(ctx context.Context) {
-	keys, cache := w.pick(1 + w.rng.IntN(3))
-	start, versions := now(), make([]uint32, len(keys))
-	for i, key := range keys {
-		versions[i] = w.versions[key].Add(1)
-	}
-	w.noteWrite(keys, versions, start, cache.Invalidate(ctx, keys...))
-}
-
-func (w worker) noteWrite(keys, versions []uint32, start instant, err error) {
-	k := invalidated
-	if errors.Is(err, tiered.ErrDeferred) {
-		k = deferred
-	} else if err != nil {
-		log.Fatal(err)
-	}
-	for i, key := range keys {
-		w.history.add(k, func(e *event) { e.key, e.version, e.start, e.end = key, versions[i], start, now() })
-	}
 }
 
 func (w worker) sync(ctx context.Context) {
@@ -296,7 +332,7 @@ func (n *node) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Process
 	return func(ctx context.Context, cmds []redis.Cmder) error {
 		start := now()
 		err := next(ctx, cmds)
-		if now()-start > hiccupFrom {
+		if now()-start > hiccupFrom || err != nil && !errors.Is(err, redis.Nil) && !redis.HasErrorPrefix(err, "NOSCRIPT") {
 			n.history.span(hiccup, start)
 		}
 		return err

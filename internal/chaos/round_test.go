@@ -86,7 +86,7 @@ func (r *round) spawn(at *place) {
 	defer r.mu.Unlock()
 	s := spec{
 		World: filepath.Join(r.dir, "world"), History: filepath.Join(r.dir, fmt.Sprint("history", len(r.processes))),
-		Seed: r.seed<<16 + uint64(len(r.processes)), Addrs: r.addrs, MasterName: r.masterName, Detours: map[string]string{},
+		Seed: r.seed<<16 + uint64(len(r.processes)), Behind: r.durable, Addrs: r.addrs, MasterName: r.masterName, Detours: map[string]string{},
 	}
 	for addr, proxy := range at.proxies {
 		s.Detours[addr] = proxy.Addr()

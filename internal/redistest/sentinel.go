@@ -83,8 +83,13 @@ func (g *Sentinel) Failover() {
 	g.tb.Helper()
 	g.AwaitReplication()
 	old := g.Primary()
-	await(g.tb, "a sentinel to accept the failover", func(ctx context.Context) error {
-		return g.sentinels[0].client.Do(ctx, "sentinel", "failover", masterName).Err()
+	// On a busy machine, the sentinels may abandon a failover.
+	await(g.tb, "the failover", func(ctx context.Context) error {
+		primary, err := g.announced(ctx)
+		if err != nil || primary != old {
+			return err
+		}
+		return errors.Join(errors.New("it is under way"), g.sentinels[0].client.Do(ctx, "sentinel", "failover", masterName).Err())
 	})
 	g.AwaitPrimary(old)
 }

@@ -84,3 +84,11 @@ func (g *Group) Stop(patience time.Duration) {
 	case <-time.After(patience):
 	}
 }
+
+// Signal wakes the goroutine that waits on a channel of one slot, now or when it next does.
+func Signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
