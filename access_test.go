@@ -2,6 +2,7 @@ package tiercache_test
 
 import (
 	"crypto/tls"
+	"fmt"
 	"log/slog"
 	"os"
 	"regexp"
@@ -33,8 +34,10 @@ func wantNoDenials(t *testing.T, server *redistest.Server) {
 	t.Helper()
 	denials, err := server.Client().Do(t.Context(), "acl", "log").Slice()
 	must(t, err)
-	if len(denials) > 0 {
-		t.Errorf("Redis denied %v", denials)
+	for _, denial := range denials {
+		if !strings.Contains(fmt.Sprint(denial), "object client|setinfo") { // go-redis does without
+			t.Errorf("Redis denied %v", denial)
+		}
 	}
 }
 
@@ -107,7 +110,7 @@ func TestBadAccessIsAnError(t *testing.T) {
 			mentions(t, joinError(&redis.Options{Addr: f.addr, Username: "app", Password: "password"}, steady), text)
 		}
 
-		must(t, f.admin.SlaveOf(t.Context(), "127.0.0.1", strings.Split(redistest.Start(t).Addr(), ":")[1]).Err())
+		must(t, f.admin.ReplicaOf(t.Context(), "127.0.0.1", strings.Split(redistest.Start(t).Addr(), ":")[1]).Err())
 		mentions(t, joinError(&redis.Options{Addr: f.addr}, steady), "replica")
 	})
 }
@@ -164,4 +167,17 @@ func TestClientOptionsDoNotMatter(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestRevokedPermissionIsLoud(t *testing.T) {
+	onRealServer(t, func(f *fleet, server *redistest.Server) {
+		grant(t, server, documentedRules(t)[0]...)
+		n := nodeOn(t, redis.NewClient(&redis.Options{Addr: f.addr, Username: "app", Password: "password"}), brisk)
+		grant(t, server, "-del")
+		isError(t, n.cache(newOrigin()).Invalidate(t.Context(), "k"), tiered.ErrDeferred)
+		n.awaitOutage()
+		mentions(t, n.Stats().Outage, "no permission for del")
+		grant(t, server, "+del")
+		n.sync()
+	})
 }

@@ -124,8 +124,21 @@ func breakerOneBadKey(f *fleet) {
 		_, err := c.Get(f.Context(), "bad")
 		isError(f.T, err, errOrigin)
 	}
+	for _, key := range keyRange(0, 20) {
+		_, err := c.GetMany(f.Context(), []string{key, "bad"})
+		isError(f.T, err, errOrigin)
+	}
 	o.fail(nil)
 	wantGet(f.T, c, "also good", 1)
+
+	// A few keys that all fail are an origin that is down.
+	few := f.node().cache(o, func(c *config) { c.Breaker = new(tiered.Breaker) })
+	o.fail(errOrigin)
+	var err error
+	for i := range 20 {
+		_, err = few.Get(f.Context(), keyRange(0, 3)[i%3])
+	}
+	isError(f.T, err, tiered.ErrCircuitOpen)
 }
 
 const shortTTL = 50 * time.Millisecond

@@ -1,11 +1,14 @@
 package tiercache_test
 
 import (
+	"context"
 	"errors"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -120,6 +123,14 @@ func TestSentinel(t *testing.T) {
 				wantNoReads(t, s.Replica())
 				s.Failover()
 			})
+		},
+		"a mistyped name": func(t *testing.T, s *redistest.Sentinel, _ connect) {
+			opt := s.Options()
+			opt.MasterName += "x"
+			rdb := redis.NewFailoverClient(opt)
+			defer rdb.Close()
+			_, err := tiered.NewClient(rdb, tiered.ClientConfig{RedisTimeout: 350 * time.Millisecond})
+			mentions(t, err, "MasterName")
 		},
 		"replicas only": func(t *testing.T, s *redistest.Sentinel, _ connect) {
 			opt := s.Options()
@@ -268,4 +279,24 @@ func oneShardDown(t *testing.T, c cluster) {
 	c.AwaitHealthy()
 	fresh := nodeOn(t, c.connect(), steady).cache(o)
 	eventually(t, "the old data is void", func() bool { return receive(t, goGet(t.Context(), fresh, key)).version == 2 })
+}
+
+// TestMovedAddress has a name or virtual address move to the new primary, while
+// the old one stays up as a replica.
+func TestMovedAddress(t *testing.T) {
+	onRealServer(t, func(f *fleet, old *redistest.Server) {
+		var target atomic.Pointer[redistest.Server]
+		target.Store(old)
+		n := nodeOn(t, redis.NewClient(&redis.Options{Addr: f.addr, Dialer: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, target.Load().Addr())
+		}}), brisk)
+		c := n.cache(newOrigin())
+		wantGet(t, c, "k", 1)
+
+		target.Store(redistest.Start(t))
+		host, port, _ := net.SplitHostPort(target.Load().Addr())
+		must(t, old.Client().ReplicaOf(t.Context(), host, port).Err())
+		n.sync()
+		must(t, c.Invalidate(t.Context(), "k"))
+	})
 }

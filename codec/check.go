@@ -93,9 +93,9 @@ func (c *checker) check(n *node, p unsafe.Pointer, depth int, strict bool) error
 			if !f.visible() {
 				continue
 			}
-			switch err := c.check(f.node, f.in(p), depth, strict); err {
-			case nil:
-			case errTooDeep, errTooComplex: // the path would be endless
+			switch err := c.check(f.node, f.in(p), depth, strict); {
+			case err == nil:
+			case errors.Is(err, errTooDeep), errors.Is(err, errTooComplex): // the path would be endless
 				return err
 			default:
 				return fmt.Errorf("%s: %w", f.decl.Name, err)

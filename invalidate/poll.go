@@ -1,8 +1,10 @@
 package invalidate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tiercache/tiercache/internal/clock"
@@ -95,6 +97,8 @@ func (s *Stream) newcomers(epoch uint64) (ids []*l2.Identity) {
 			ids = append(ids, id)
 		}
 	}
+	// A promoted primary is known for one only after its predecessor.
+	slices.SortFunc(ids, func(a, b *l2.Identity) int { return cmp.Compare(len(a.Previous), len(b.Previous)) })
 	return ids
 }
 

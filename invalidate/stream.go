@@ -122,6 +122,12 @@ func (s *Stream) Start() error {
 		return nil
 	}
 
+	if s.store.Sharded() { // a primary that fails over unreported takes the epoch with it
+		for !s.store.Surveyed() && ctx.Err() == nil {
+			time.Sleep(time.Millisecond)
+		}
+		_ = s.polls.await(ctx) // else a later one reports them
+	}
 	select {
 	case <-s.listener.confirmed:
 	case <-ctx.Done():

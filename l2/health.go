@@ -26,6 +26,8 @@ type health struct {
 	down     atomic.Pointer[error]
 	identity atomic.Pointer[Identity]
 	answered atomic.Bool // a batch came back since the last probe
+	refused  atomic.Bool // a command was, so the permissions are to be checked again
+	probed   atomic.Bool
 
 	mu      sync.Mutex // one probe at a time
 	strikes int
@@ -62,7 +64,12 @@ func (sh *Shard) Probe(ctx context.Context, calls ...*Call) error {
 	h.answered.Store(false)
 	stalled := watchForStall(sh.store.Timeout / 2)
 	err := sh.probe(ctx, calls)
-	ourFault := stalled() && !IsReply(err)
+	ourFault := stalled()
+	if errors.Is(err, context.DeadlineExceeded) && sh.Identity() == nil {
+		err = cmp.Or(sh.permanentDialError(ctx), err)
+	}
+	silent := !IsReply(err) && !IsPermanent(err) && !errors.Is(err, ErrReplica)
+	h.probed.Store(true)
 
 	switch {
 	case err == nil:
@@ -70,8 +77,8 @@ func (sh *Shard) Probe(ctx context.Context, calls ...*Call) error {
 		if h.down.Swap(nil) != nil {
 			sh.store.Logger.Info("tiercache: Redis is back", "addr", sh.client.Options().Addr)
 		}
-	case ctx.Err() != nil, ourFault:
-	case h.answered.Load() && !IsReply(err): // only the probe's own connection is slow
+	case ctx.Err() != nil, silent && ourFault:
+	case silent && h.answered.Load(): // only the probe's own connection is slow
 		h.strikes = 0
 	default:
 		sh.strike(err)
@@ -93,6 +100,24 @@ func (sh *Shard) probe(ctx context.Context, calls []*Call) error {
 	return nil
 }
 
+// permanentDialError finds what go-redis's retries hide behind a timeout, such as
+// a wrong password for the sentinels.
+func (sh *Shard) permanentDialError(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, sh.store.Timeout/2)
+	defer cancel()
+	opt := sh.client.Options()
+	conn, err := opt.Dialer(ctx, opt.Network, opt.Addr)
+	switch {
+	case err == nil:
+		conn.Close()
+	case errors.Is(err, redis.Nil):
+		return fmt.Errorf("%w: the sentinels do not know the MasterName", ErrUnfit)
+	case IsPermanent(err):
+		return err
+	}
+	return nil
+}
+
 // ExecTimed is Exec, for callers outside the batches, bounded by the Timeout.
 func (sh *Shard) ExecTimed(ctx context.Context, calls ...*Call) {
 	ctx, cancel := context.WithTimeout(ctx, sh.store.Timeout)
@@ -105,14 +130,16 @@ func (sh *Shard) strike(cause error) {
 	if sh.health.strikes++; sh.health.strikes < strikesToDown {
 		return
 	}
+	sh.store.declareDown(&sh.health.down, sh.client.Options().Addr, cause)
+}
+
+func (s *Store) declareDown(down *atomic.Pointer[error], addr string, cause error) {
 	err := fmt.Errorf("%w: %w", ErrDown, cause)
-	previous := sh.health.down.Swap(&err)
-	log, addr := sh.store.Logger, sh.client.Options().Addr
-	switch {
+	switch previous := down.Swap(&err); {
 	case IsPermanent(cause) && (previous == nil || !IsPermanent(*previous)):
-		log.Error("tiercache: Redis cannot be used until its setup or the client's is fixed", "addr", addr, "error", cause)
+		s.Logger.Error("tiercache: Redis cannot be used until its setup or the client's is fixed", "addr", addr, "error", cause)
 	case previous == nil:
-		log.Warn("tiercache: Redis is down", "addr", addr, "error", cause)
+		s.Logger.Warn("tiercache: Redis is down", "addr", addr, "error", cause)
 	}
 }
 

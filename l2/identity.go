@@ -42,16 +42,26 @@ func (sh *Shard) identify(ctx context.Context, replication *Call) error {
 		return err
 	}
 	if info(text).get("role") != "master" {
+		if !sh.store.Sharded() {
+			// go-redis redials only once a write is refused, and the address may
+			// by now lead to the new primary.
+			sh.ExecTimed(ctx, Command("hdel", sh.store.MetaKey, ""))
+		}
 		return ErrReplica
 	}
-	if known := sh.Identity(); known != nil && known.History == info(text).get("master_replid") {
+	known := sh.Identity()
+	same := known != nil && known.History == info(text).get("master_replid")
+	if same && !sh.health.refused.Load() {
 		return nil
 	}
 	identity, err := sh.examine(ctx)
-	if err == nil {
+	if err != nil {
+		return err
+	}
+	if sh.health.refused.Store(false); !same {
 		sh.health.identity.Store(identity)
 	}
-	return err
+	return nil
 }
 
 func (sh *Shard) examine(ctx context.Context) (*Identity, error) {

@@ -104,6 +104,8 @@ func (sh *Shard) Exec(ctx context.Context, calls ...*Call) {
 			unknown = append(unknown, call.again())
 		case sh.store.Sharded() && isRedirect(err):
 			moved = append(moved, call.again())
+		case IsPermanent(err) && !redis.HasErrorPrefix(err, "WRONGTYPE"):
+			sh.health.refused.Store(true)
 		}
 	}
 	if len(unknown) > 0 {

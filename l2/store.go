@@ -6,6 +6,7 @@
 package l2
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,7 +54,9 @@ type Store struct {
 
 	shards   *xsync.Map[*redis.Client, *Shard]
 	home     atomic.Pointer[Shard]
-	reroute  chan struct{} // asks for a fresh look at the topology
+	homeless atomic.Pointer[error] // why there is no home yet
+	surveyed atomic.Bool           // the Cluster has listed its primaries
+	reroute  chan struct{}         // asks for a fresh look at the topology
 	refusals rate.Sometimes
 
 	mu         sync.Mutex // guards changes to shards, and attendants
@@ -130,6 +133,8 @@ func (s *Store) FindHome(ctx context.Context) (*Shard, error) {
 	home, err := s.route(ctx, s.MetaKey)
 	if err == nil {
 		s.home.Store(home)
+	} else if s.home.Load() == nil && ctx.Err() == nil {
+		s.declareDown(&s.homeless, "cluster", err)
 	}
 	return home, err
 }
@@ -138,11 +143,11 @@ func (s *Store) FindHome(ctx context.Context) (*Shard, error) {
 // never waits for the network.
 func (s *Store) ShardFor(key string) (*Shard, error) {
 	if s.home.Load() == nil { // routing would have to fetch the slot map
-		return nil, ErrDown
+		return nil, *cmp.Or(s.homeless.Load(), &ErrDown)
 	}
 	shard, err := s.route(context.Background(), key)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", ErrDown, err)
 	}
 	return shard, shard.Down()
 }
@@ -154,7 +159,7 @@ func (s *Store) route(ctx context.Context, key string) (*Shard, error) {
 	node, err := s.cluster.MasterForKey(ctx, key)
 	if err != nil {
 		s.askForReroute()
-		return nil, fmt.Errorf("%w: %w", ErrDown, err)
+		return nil, err
 	}
 	if shard := s.shardAt(node); shard != nil {
 		return shard, nil

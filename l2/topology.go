@@ -2,6 +2,7 @@ package l2
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -28,6 +29,11 @@ func (s *Store) Shards() []*Shard {
 		all = append(all, shard)
 	}
 	return all
+}
+
+// Surveyed reports whether every primary has been found, and probed once.
+func (s *Store) Surveyed() bool {
+	return (s.surveyed.Load() || !s.Sharded()) && !slices.ContainsFunc(s.Shards(), func(sh *Shard) bool { return !sh.health.probed.Load() })
 }
 
 // Attend runs f in a goroutine for each primary, present or future. Its context
@@ -69,6 +75,7 @@ func (s *Store) followTopology() {
 	for ctx := s.group.Context(); ; {
 		if primaries, err := s.findPrimaries(ctx); err == nil {
 			s.retireExcept(primaries)
+			s.surveyed.Store(true)
 		}
 		if !s.group.Sleep(s.Interval) {
 			return

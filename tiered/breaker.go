@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,8 +17,8 @@ import (
 // with ErrCircuitOpen. The zero value has the defaults.
 type Breaker struct {
 	// FailureRatio is the share of the last 10 s of loads that must fail for it
-	// to open. A key counts as failed once in that time, however often it is
-	// read, so one bad key cannot open it. The default is 0.5.
+	// to open. Until three different keys have failed in that time, each counts
+	// once however often it is read, so one bad key cannot open it. The default is 0.5.
 	FailureRatio float64
 	// MinLoads is how many loads there must be in that time. The default is 10.
 	MinLoads int
@@ -56,7 +57,8 @@ type breaker struct {
 	slowLoad time.Duration
 
 	mu     sync.Mutex
-	failed map[string]clock.Instant // when each key last counted as failed
+	failed map[string]clock.Instant // when each key was last in a load that failed
+	firsts [3]clock.Instant         // until when the last failures of new keys count, oldest first
 }
 
 func newBreaker(cfg Breaker, cache string, log *slog.Logger) *breaker {
@@ -81,8 +83,8 @@ func newBreaker(cfg Breaker, cache string, log *slog.Logger) *breaker {
 
 func (b *breaker) open() bool { return b != nil && b.circuit.State() == gobreaker.StateOpen }
 
-// allow admits a load of the named key, whose outcome must then be reported.
-func (b *breaker) allow(name string) (report func(error), err error) {
+// allow admits a load of the named keys, whose outcome must then be reported.
+func (b *breaker) allow(names []string) (report func(error), err error) {
 	if b == nil {
 		return func(error) {}, nil
 	}
@@ -91,7 +93,7 @@ func (b *breaker) allow(name string) (report func(error), err error) {
 		return nil, ErrCircuitOpen
 	}
 	count := func(err error) {
-		if err != nil && !b.firstFailure(name) {
+		if err != nil && !b.counts(names) {
 			err = errRepeated
 		}
 		done(err)
@@ -105,16 +107,24 @@ func (b *breaker) allow(name string) (report func(error), err error) {
 	}, nil
 }
 
-func (b *breaker) firstFailure(name string) bool {
+// counts reports whether a failed load says more than that some key is bad.
+func (b *breaker) counts(names []string) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := clock.Now()
-	if at, ok := b.failed[name]; ok && now-at < breakerWindow {
-		return false
+	repeated := slices.ContainsFunc(names, func(name string) bool {
+		at, ok := b.failed[name]
+		return ok && now-at < breakerWindow
+	})
+	if repeated {
+		return now < b.firsts[0]
 	}
-	if len(b.failed) == maxFailedKeys {
+	if len(b.failed) >= maxFailedKeys {
 		clear(b.failed)
 	}
-	b.failed[name] = now
+	for _, name := range names {
+		b.failed[name] = now
+	}
+	b.firsts = [3]clock.Instant{b.firsts[1], b.firsts[2], now + breakerWindow}
 	return true
 }

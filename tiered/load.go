@@ -42,12 +42,13 @@ func (f *flight[K, V]) load(calls []*call[K, V]) {
 	if len(calls) == 0 {
 		return
 	}
-	report, err := f.gate.breaker.allow(calls[0].name)
+	loading := f.newLoading(calls)
+	report, err := f.gate.breaker.allow(loading.names)
 	if err != nil {
 		f.abandon(calls, f.refusal(err))
 		return
 	}
-	results, err := f.supervise(calls)
+	results, err := f.supervise(withLoading(f.ctx, loading), calls)
 	report(err)
 	if err == nil {
 		f.fillAll(calls, results)
@@ -67,8 +68,8 @@ func (f *flight[K, V]) load(calls []*call[K, V]) {
 
 // supervise runs the loader and renews the leases meanwhile. The loader has a
 // goroutine to itself, since it may exit that goroutine or never return.
-func (f *flight[K, V]) supervise(calls []*call[K, V]) ([]loaded[K, V], error) {
-	ctx, cancel := context.WithTimeout(f.loadingContext(calls), f.cfg.LoadTimeout)
+func (f *flight[K, V]) supervise(ctx context.Context, calls []*call[K, V]) ([]loaded[K, V], error) {
+	ctx, cancel := context.WithTimeout(ctx, f.cfg.LoadTimeout)
 	defer cancel()
 	f.counters.loads.Add(1)
 	if calls[0].refresh != nil {

@@ -43,14 +43,14 @@ func (l *loading) within(g *gate) *loading {
 	return l
 }
 
-func (f *flight[K, V]) loadingContext(calls []*call[K, V]) context.Context {
+func (f *flight[K, V]) newLoading(calls []*call[K, V]) *loading {
 	l := &loading{parent: loadingOf(f.ctx), gate: f.gate, names: make([]string, len(calls)), slot: make(slots, 1)}
 	for i, c := range calls {
 		c.loading.Store(true)
 		l.names[i] = c.name
 	}
 	slices.Sort(l.names)
-	return withLoading(f.ctx, l)
+	return l
 }
 
 // refuseOwnKeys fails the wants of a loader that would wait for itself. A key

@@ -12,11 +12,11 @@ import (
 )
 
 var (
-	duration = flag.Duration("duration", 4*roundLength, "how long TestFaults runs")
+	duration = flag.Duration("duration", 4*roundLength, "for how long TestFaults makes faults")
 	seed     = flag.Uint64("seed", 1, "the seed of the first round")
 )
 
-const roundLength = 8 * time.Second
+const roundLength = 6 * time.Second
 
 var topologies = []struct {
 	name  string
@@ -35,6 +35,9 @@ func TestFaults(t *testing.T) {
 			r := newRound(t, topology.start(t), seed)
 			r.unleash()
 			n := r.finish()
+			if n.strictReads == 0 {
+				t.Error("every read was excused")
+			}
 			total = tally{
 				total.operations + n.operations, total.faults + n.faults, total.reads + n.reads,
 				total.strictReads + n.strictReads, total.unplannedOutages + n.unplannedOutages,
@@ -93,6 +96,8 @@ func (r *round) unleash() {
 		r.disasters[rng.IntN(len(r.disasters))](r, rng)
 	}()
 	<-ctx.Done()
+	strikers.Wait()
+	time.Sleep(recovery + maxLag/2) // so that every round ends with reads that nothing excuses
 }
 
 func TestFrozenOrStarvedProcess(t *testing.T) {

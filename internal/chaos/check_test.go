@@ -14,6 +14,8 @@ const (
 	forever instant = math.MaxInt64 / 2
 	// recovery is the time that promise 5 allows after Redis answers again.
 	recovery = 2 * time.Second
+	// longestWait allows a read a dead holder's lease, and a timeout at each step.
+	longestWait = 4 * time.Second
 	// calm is how long a round runs before its first fault.
 	calm = time.Second
 )
@@ -31,6 +33,14 @@ type spans []span
 
 func (s spans) touch(start, end instant) bool {
 	return slices.ContainsFunc(s, func(s span) bool { return s.start <= end && start <= s.end })
+}
+
+// within returns how much of the time from start to end is in the spans, which do not overlap.
+func (s spans) within(start, end instant) (total time.Duration) {
+	for _, span := range s {
+		total += max(min(span.end, end)-max(span.start, start), 0)
+	}
+	return total
 }
 
 // clearFrom returns the first instant from t on that is in no span.
@@ -88,13 +98,14 @@ type checker struct {
 	forgetting spans              // Redis may bring back what was invalidated
 	cutOff     map[*process]spans // it may not hear of invalidations
 	failures   map[*process]spans // of its commands
-	hiccups    spans              // of any process
-	delivered  floors             // by when each invalidation had reached Redis
+	asleep     map[*process]spans
+	hiccups    spans  // of any process
+	delivered  floors // by when each invalidation had reached Redis
 }
 
 // check holds a round's histories against the promises.
 func check(r *round) tally {
-	c := &checker{round: r, cutOff: make(map[*process]spans), failures: make(map[*process]spans)}
+	c := &checker{round: r, cutOff: make(map[*process]spans), failures: make(map[*process]spans), asleep: make(map[*process]spans)}
 	c.tally.faults = len(r.faults)
 	c.findExcuses()
 	c.findDeliveries()
@@ -129,14 +140,23 @@ func (c *checker) findExcuses() {
 	}
 	for _, p := range c.processes {
 		p.history.each(func(k kind, e *event) {
-			if k == hiccup {
-				c.hiccups = append(c.hiccups, span{e.start, e.end})
-				c.failures[p] = append(c.failures[p], span{e.start, e.end})
-			} else if !c.cutOff[p].touch(e.start, e.end) { // Redis itself was starved
-				c.unplannedOutages++
-				c.cutOff[p] = append(c.cutOff[p], span{e.start - maxLag, e.end + recovery})
+			c.hiccups = append(c.hiccups, span{e.start, e.end})
+			c.failures[p] = append(c.failures[p], span{e.start, e.end})
+			if k == unscheduled {
+				c.asleep[p] = append(c.asleep[p], span{e.start, e.end})
 			}
-		}, hiccup, outage)
+		}, hiccup, unscheduled)
+		p.history.each(func(_ kind, e *event) {
+			if c.cutOff[p].touch(e.start, e.end) {
+				return
+			}
+			// Unless Redis itself was starved, the library is excusing itself.
+			if !c.failures[p].touch(e.start-redisTimeout, e.end) {
+				c.violate(2, p, e, "an outage was declared while Redis answered")
+			}
+			c.unplannedOutages++
+			c.cutOff[p] = append(c.cutOff[p], span{e.start - maxLag, e.end + recovery})
+		}, outage)
 	}
 	// A process recovers, and resends, only while it runs and reaches Redis.
 	for i := range c.forgetting {
@@ -236,10 +256,8 @@ func (c *checker) checkReads(p *process) {
 		case k == readFailed && e.end-e.start < readDeadline/2:
 			c.violate(4, p, e, "the read failed")
 			return
-		case e.end-e.start > readDeadline+time.Second && !c.hiccups.touch(e.start, e.end):
-			c.violate(7, p, e, "the read outlasted its deadline")
-		case k == readFailed && !c.hiccups.touch(e.start, e.end):
-			c.violate(4, p, e, "the read timed out")
+		case e.end-e.start > longestWait && e.end-e.start-c.asleep[p].within(e.start, e.end) > longestWait:
+			c.violate(4, p, e, "the read took too long")
 		case k == readValue && e.key%caches == brief && e.start > e.loadedAt+shortTTL+hiccupFrom &&
 			e.start > c.hiccups.clearFrom(e.loadedAt+hiccupFrom)+shortTTL:
 			c.violate(3, p, e, "the value is %v old", e.start-e.loadedAt)

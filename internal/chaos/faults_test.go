@@ -167,6 +167,14 @@ func durable(t *testing.T) *deployment {
 	return d
 }
 
+// killAhead has a primary acknowledge writes that its replica never gets.
+func killAhead(r *round, primary *redistest.Server) {
+	primary.Client().ACLSetUser(r.Context(), "default", "-psync", "-sync")
+	primary.Client().ClientKillByFilter(r.Context(), "type", "replica")
+	time.Sleep(500 * time.Millisecond)
+	primary.Kill()
+}
+
 func sentinel(t *testing.T) *deployment {
 	s := redistest.StartSentinel(t)
 	return &deployment{
@@ -176,9 +184,9 @@ func sentinel(t *testing.T) *deployment {
 			func(r *round, _ *rand.Rand) { r.strike("manual failover", forgetful, everywhere, s.Failover) },
 			func(r *round, _ *rand.Rand) {
 				s.AwaitReplication()
-				r.strike("primary killed", forgetful, everywhere, func() {
+				r.strike("primary killed, ahead of its replica", forgetful, everywhere, func() {
 					old := s.Primary()
-					old.Kill()
+					killAhead(r, old)
 					s.AwaitPrimary(old)
 				})
 			},
@@ -199,8 +207,8 @@ func cluster(t *testing.T) *deployment {
 			r.strike("manual failover", forgetful, everywhere, func() { c.Failover(c.PrimaryOf(anyKey(rng))) })
 		},
 		func(r *round, rng *rand.Rand) {
-			r.strike("primary killed", forgetful, everywhere, func() {
-				c.PrimaryOf(anyKey(rng)).Kill()
+			r.strike("primary killed, ahead of its replica", forgetful, everywhere, func() {
+				killAhead(r, c.PrimaryOf(anyKey(rng)))
 				c.AwaitHealthy()
 			})
 		},

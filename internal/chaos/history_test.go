@@ -25,7 +25,7 @@ func now() instant {
 type kind uint32
 
 const (
-	unwritten kind = iota // its process was killed first
+	_ kind = iota // unwritten: its process was killed first
 
 	readValue
 	readMissing
@@ -37,10 +37,11 @@ const (
 	synced
 	loaded
 
-	hiccup     // the process was not scheduled, or Redis was slow to answer it or failed to
-	outage     // the process logged that Redis is down
-	recovered  // and that it is back
-	corruption // a value was not what the loader made
+	unscheduled // the process did not run
+	hiccup      // Redis was slow to answer it, or failed to
+	outage      // the process logged that Redis is down
+	recovered   // and that it is back
+	corruption  // a value was not what the loader made
 )
 
 // An event is one line of a process's history.

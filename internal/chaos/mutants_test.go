@@ -12,7 +12,7 @@ import (
 	"testing"
 )
 
-var mutants = flag.Bool("mutants", false, "run TestMutants, which rebuilds the library three times")
+var mutants = flag.Bool("mutants", false, "run TestMutants, which rebuilds the library for each")
 
 // TestMutants shows that the checker can fail: it runs the tests on a library
 // built without one of its guards.
@@ -20,6 +20,7 @@ func TestMutants(t *testing.T) {
 	for name, m := range map[string]struct{ file, guard, without string }{
 		"the fence": {"l2/lease.lua", "if state ~= LEASED and state ~= AWAITED or string.sub(stored, 4, 11) ~= expected then", "if false then"},
 		"the stamp": {"l1/table.go", "if !t.unchanged(e.name, s) {", "if false {"},
+		"resending": {"invalidate/poll.go", "s.postpone(s.journal.targets())", ""},
 		"the trust": {"invalidate/stream.go", "return int64(now) < s.trustedUntil.Load()", "return s.View().Epoch != 0"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -42,7 +43,7 @@ func TestMutants(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			output, _ := exec.Command("go", "test", "-overlay", overlay, "-failfast", "-run", "TestFaults", ".").CombinedOutput()
+			output, _ := exec.Command("go", "test", "-overlay", overlay, "-failfast", "-run", "TestFaults", ".", "-duration", "3m").CombinedOutput()
 			_, violation, found := strings.Cut(string(output), "promise 2 is broken")
 			if !found {
 				t.Fatalf("the checker missed it:\n%s", output)

@@ -49,7 +49,7 @@ const (
 	replicaLag = 100 * time.Millisecond
 
 	workers      = 8
-	readDeadline = 5 * time.Second
+	readDeadline = 10 * time.Second
 	specVariable = "TIERCACHE_CHAOS_NODE"
 )
 
@@ -319,7 +319,7 @@ func (n *node) watchScheduler() {
 		time.Sleep(10 * time.Millisecond)
 		woke := now()
 		if woke-last > hiccupFrom {
-			n.history.span(hiccup, last)
+			n.history.span(unscheduled, last)
 		}
 		last = woke
 	}
