@@ -215,6 +215,12 @@ func filterAndMarks(f *fleet) {
 		must(f.T, n.Invalidate(f.Context(), ref))
 		wantGet(f.T, c, key, 1)
 	}
+	must(f.T, n.Invalidate(f.Context(), tiered.Tag("version:0"))) // which every missing key has
+	eventually(f.T, "the filter is rebuilt", func() bool {
+		before := c.Stats().Filtered
+		_, _ = c.Get(f.Context(), time.Now().String())
+		return c.Stats().Filtered > before
+	})
 }
 
 func filterInOutage(f *fleet) {

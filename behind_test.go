@@ -2,6 +2,7 @@ package tiercache_test
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,17 +20,22 @@ import (
 
 func TestWriteBehind(t *testing.T) {
 	group{
-		"reads see a queued write":    queuedWritesAreSeen,
-		"racing writes":               func(f *fleet) { raceWrites(f.T, []*node{f.node(), f.node()}, behind(nil)) },
-		"a failing Store is retried":  storeIsRetried,
-		"a bad write is set aside":    badWrites,
-		"a full queue":                fullQueue,
-		"a release with another type": queueOfTwoShapes,
+		"reads see a queued write":     queuedWritesAreSeen,
+		"racing writes":                func(f *fleet) { raceWrites(f.T, []*node{f.node(), f.node()}, behind(nil)) },
+		"a failing Store is retried":   storeIsRetried,
+		"a bad write is set aside":     badWrites,
+		"a lagging replica":            behindAndLag,
+		"a reader without the setting": unawareReader,
+		"a full queue":                 fullQueue,
+		"a release with another type":  queueOfTwoShapes,
 	}.run(t)
 }
 
 func TestWriteBehindFaults(t *testing.T) {
 	realGroup{
+		"a hot bad key":         hotBadKey,
+		"large values":          largeWrites,
+		"a cancelled Write":     cancelledWrite,
 		"an evicting Redis":     evictingRedis,
 		"an unreachable Redis":  behindInOutage,
 		"a write that ran late": lateWrite,
@@ -145,7 +151,8 @@ func badWrites(f *fleet) {
 	for _, w := range failed {
 		byKey[w.Key] = w
 	}
-	equal(f.T, "set aside", fmt.Sprint(len(failed), byKey["bad"]), "4 {bad 2 {c [bad] false []} violates a constraint}")
+	bad := byKey["bad"]
+	equal(f.T, "set aside", fmt.Sprintln(len(failed), bad.Value, bad.Ref, bad.Reason), "4 2 {c [bad] false []} violates a constraint\n")
 
 	must(f.T, c.Write(f.Context(), "rewritten", 3))
 	must(f.T, c.DiscardWrites(f.Context(), byKey["discarded"]))
@@ -270,13 +277,19 @@ func behindInOutage(f *fleet, _ *redistest.Server) {
 	o, proxy := newOrigin(), redistest.NewProxy(f, f.addr)
 	store, _ := gated(o)
 	n := f.nodeAt(proxy.Addr(), brisk)
-	c := n.cache(o, behind(store))
+	c := n.cache(o, behind(store), func(c *config) { c.Breaker, c.LocalTTL = &tiered.Breaker{MinLoads: 2}, shortTTL })
 	must(f.T, c.Write(f.Context(), "queued", 2))
+	wantAll(f.T, c, keyRange(0, 5), 1)
 	proxy.Refuse()
 	n.awaitOutage()
 
 	if err := c.Write(f.Context(), "k", 2); err == nil || errors.Is(err, tiered.ErrDeferred) {
 		f.Fatalf("a write that was not queued gave %v", err)
+	}
+	for _, key := range keyRange(0, 5) { // not reloaded, nor held against the origin
+		failed := c.Stats().LoadErrors
+		wantGet(f.T, c, key, 1)
+		eventually(f.T, "the refresh gives up", func() bool { return c.Stats().LoadErrors > failed })
 	}
 	wantGet(f.T, c, "queued", 1) // no read fails, though the queue is out of reach
 	proxy.Heal()
@@ -308,4 +321,96 @@ func behindOutOfMemory(f *fleet, _ *redistest.Server) {
 	open()
 	must(f.T, flush(f.T, c))
 	wantStored(f.T, o, "k", 2)
+}
+
+func behindAndLag(f *fleet) {
+	primary, replica := newOrigin(), newOrigin()
+	c := f.node().cache(replica, behind(primary.store), func(c *config) { c.ReplicaLag = 2 * time.Second })
+	must(f.T, c.Write(f.Context(), "k", 2))
+	must(f.T, flush(f.T, c))
+	must(f.T, c.Invalidate(f.Context(), "k"))
+	wantGet(f.T, c, "k", 2)
+	eventually(f.T, "the write is forgotten", func() bool { return f.admin.Exists(f.Context(), "tc::{queue:c}:latest").Val() == 0 })
+}
+
+func unawareReader(f *fleet) {
+	o, n := newOrigin(), f.node()
+	store, open := gated(o)
+	writer, reader := f.node().cache(o, behind(store)), n.cache(o)
+	must(f.T, writer.Write(f.Context(), "k", 2))
+	must(f.T, writer.Write(f.Context(), "kept", 2))
+	must(f.T, writer.Invalidate(f.Context(), "k"))
+	wantGet(f.T, reader, "k", 1)
+	open()
+	eventually(f.T, "the reader is right", func() bool { return receive(f.T, goGet(f.Context(), reader, "k")).version == 2 })
+	must(f.T, flush(f.T, writer))
+	wantGet(f.T, reader, "kept", 2)
+	equal(f.T, "loads of a value that was right", o.loadsOf("kept"), 0)
+}
+
+func hotBadKey(f *fleet, _ *redistest.Server) {
+	o := newOrigin()
+	store, open := gated(o)
+	c := f.node().cache(o, behind(func(ctx context.Context, values map[string]int) error {
+		if _, bad := values["bad"]; bad {
+			return errOrigin
+		}
+		return store(ctx, values)
+	}))
+	must(f.T, c.Write(f.Context(), "bad", 2))
+	_, err := f.admin.Pipelined(f.Context(), func(pipe redis.Pipeliner) error {
+		for range 10_000 { // as that many earlier writes would leave it
+			pipe.XAdd(f.Context(), &redis.XAddArgs{Stream: "tc::{queue:c}", Values: []string{"k", "tc:c:bad"}})
+		}
+		return nil
+	})
+	must(f.T, err)
+	must(f.T, c.Write(f.Context(), "good", 2))
+	open()
+	isError(f.T, flush(f.T, c), tiered.ErrRejected)
+	wantStored(f.T, o, "good", 2)
+}
+
+func largeWrites(f *fleet, _ *redistest.Server) {
+	var stored, largest atomic.Int64
+	opened := make(chan struct{})
+	c := newCache(f.node(), tiered.Config[int, []byte]{WriteBehind: new(tiered.WriteBehind), Store: func(_ context.Context, values map[int][]byte) error {
+		<-opened
+		stored.Add(int64(len(values)))
+		largest.Store(max(largest.Load(), int64(len(values))))
+		return nil
+	}})
+	value := make([]byte, 3<<20)
+	rand.Read(value)
+	for key := range 6 {
+		if err := c.Write(f.Context(), key, value); err != nil {
+			f.Error(err)
+		}
+	}
+	close(opened)
+	must(f.T, flush(f.T, c))
+	if stored.Load() != 6 || largest.Load() > 2 {
+		f.Fatalf("%d were stored, up to %d at once", stored.Load(), largest.Load())
+	}
+}
+
+func cancelledWrite(f *fleet, _ *redistest.Server) {
+	o, n := newOrigin(), f.node()
+	store, _ := gated(o)
+	c := n.cache(o, behind(store))
+	ahead := n.stallReply("add")
+	go func() { _ = c.Write(f.Context(), "ahead", 2) }()
+	ahead.await()
+
+	ctx, cancel := context.WithTimeout(f.Context(), 200*time.Millisecond)
+	defer cancel()
+	time.AfterFunc(300*time.Millisecond, ahead.release)
+	want := 2
+	if c.Write(ctx, "k", 2) != nil { // it was cancelled before it was sent
+		want = 1
+	}
+	wantGet(f.T, c, "k", want)
+	must(f.T, c.Write(f.Context(), "behind", 2))
+	must(f.T, c.Invalidate(f.Context(), "k"))
+	wantGet(f.T, c, "k", want)
 }

@@ -68,7 +68,7 @@ func playChild(role string) {
 		_, err = tiered.New(client, config{Name: "c", TTL: time.Hour, WriteBehind: new(tiered.WriteBehind),
 			Store: func(_ context.Context, values map[string]int) error {
 				err := json.NewEncoder(os.Stdout).Encode(values)
-				if calls++; calls == 5 {
+				if calls++; calls == 2 {
 					return hang()
 				}
 				return err

@@ -24,6 +24,7 @@ func TestWrites(t *testing.T) {
 		"Update, slower than a lease":   slowUpdate,
 		"Set races a load":              setRacesLoads,
 		"Set and Refresh leave no miss": noMissInBetween,
+		"Set after an unheard Clear":    setAfterClear,
 		"racing Sets":                   racingSets,
 		"racing Refreshes":              racingRefreshes,
 		"a failed Refresh":              failedRefresh,
@@ -354,7 +355,7 @@ func failingStore(f *fleet) {
 const lag = 400 * time.Millisecond
 
 func lagging(c *config) {
-	c.ReplicaLag, c.Tags = lag, func(string, int) []string { return []string{"t"} }
+	c.StaleIfError, c.ReplicaLag, c.Tags = time.Hour, lag, func(string, int) []string { return []string{"t"} }
 }
 
 func replicaLag(f *fleet) {
@@ -379,6 +380,9 @@ func replicaLag(f *fleet) {
 		wantGet(f.T, reader, "k", version+1) // the replica lags
 		o.set("k", version+2)
 		time.Sleep(time.Until(end))
+		o.fail(errOrigin)
+		isError(f.T, receive(f.T, goGet(f.Context(), reader, "k")).err, errOrigin) // it is no fallback either
+		o.fail(nil)
 		wantGet(f.T, reader, "k", version+2)
 	}
 }
@@ -439,4 +443,12 @@ func clusterFeatures(t *testing.T, c cluster) {
 	for _, server := range c.Servers() {
 		wantNoDenials(t, server)
 	}
+}
+
+func setAfterClear(f *fleet) {
+	deaf := newCache(f.deafNode(), config{})
+	c := newCache(f.node(), config{})
+	must(f.T, c.Clear(f.Context()))
+	must(f.T, deaf.Set(f.Context(), "k", 5))
+	wantGet(f.T, c, "k", 5)
 }

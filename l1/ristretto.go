@@ -8,9 +8,11 @@ import (
 )
 
 const (
-	// bytesPerCounter gives Ristretto's frequency sketch four counters for each
-	// small entry, and about 4% on top of the budget.
-	bytesPerCounter = 128
+	// bytesPerCounter gives Ristretto's frequency sketch, which forgets after as
+	// many reads as it has counters, about twenty for each entry of 250 bytes.
+	// It takes about a tenth on top of the budget.
+	bytesPerCounter = 26
+	maxCounters     = 1 << 26
 	// queueShare bounds the entries waiting in Ristretto's queue, which are on
 	// the heap but in nobody's budget, to a sixteenth of that budget.
 	queueShare = 16
@@ -19,7 +21,7 @@ const (
 )
 
 // A keeper holds the entries that have left the window. Ristretto may call evicted
-// from any of its methods, so none may be called with Table.mu held.
+// from any of its writes, so none may be made with Table.mu held.
 type keeper[K comparable, T any] struct {
 	budget  int64
 	evicted func(*Entry[K, T])
@@ -32,7 +34,7 @@ type keeper[K comparable, T any] struct {
 func newKeeper[K comparable, T any](budget int64, evicted func(*Entry[K, T])) (*keeper[K, T], error) {
 	cache, err := ristretto.NewCache(&ristretto.Config[uint64, *Entry[K, T]]{
 		MaxCost:            budget,
-		NumCounters:        max(budget/bytesPerCounter, 1024),
+		NumCounters:        min(max(budget/bytesPerCounter, 1024), maxCounters),
 		BufferItems:        64,
 		IgnoreInternalCost: true,
 		OnExit: func(e *Entry[K, T]) {
@@ -44,13 +46,17 @@ func newKeeper[K comparable, T any](budget int64, evicted func(*Entry[K, T])) (*
 	return &keeper[K, T]{budget: budget, evicted: evicted, cache: cache}, err
 }
 
-// offer asks Ristretto to keep e, having told it how much e was used.
+// count tells Ristretto of reads of e. The Table must not be closed.
+func (k *keeper[K, T]) count(e *Entry[K, T], reads uint32) {
+	for range reads {
+		k.cache.Get(e.name)
+	}
+}
+
+// offer asks Ristretto to keep e.
 func (k *keeper[K, T]) offer(e *Entry[K, T]) {
 	k.mu.RLock()
 	defer k.mu.RUnlock()
-	for range 1 + e.hits.Swap(0) {
-		k.cache.Get(e.name)
-	}
 	if !k.cache.Set(e.name, e, e.cost) {
 		k.evicted(e)
 	}

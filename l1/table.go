@@ -38,6 +38,7 @@ type Entry[K comparable, T any] struct {
 
 	// Guarded by Table.mu.
 	place      place
+	leftAt     int64 // see balance.passed
 	prev, next *Entry[K, T]
 }
 
@@ -53,15 +54,18 @@ type Table[K comparable, T any] struct {
 	index   *xsync.Map[K, *Entry[K, T]]
 	cleared Mark
 	seed    maphash.Seed
+	budget  int64
 
 	doubted Mark
 	dropped [stripes]Mark
 
-	mu     sync.Mutex
-	byName map[uint64]*Entry[K, T]
-	bytes  int64
-	window window[K, T]
-	keeper *keeper[K, T]
+	mu      sync.Mutex
+	byName  map[uint64]*Entry[K, T]
+	bytes   int64
+	closed  bool
+	window  window[K, T]
+	balance balance
+	keeper  *keeper[K, T]
 }
 
 // New returns a Table whose entries take about budget bytes of heap at most.
@@ -70,7 +74,8 @@ func New[K comparable, T any](budget int64) (*Table[K, T], error) {
 		index:  xsync.NewMap[K, *Entry[K, T]](),
 		seed:   maphash.MakeSeed(),
 		byName: make(map[uint64]*Entry[K, T]),
-		window: window[K, T]{budget: budget / windowShare},
+		budget: budget,
+		window: window[K, T]{budget: budget * firstWindow / 100},
 	}
 	var err error
 	t.keeper, err = newKeeper(budget-t.window.budget, t.evicted)
@@ -109,13 +114,15 @@ func (t *Table[K, T]) Put(e *Entry[K, T], key K, name string, s Stamp, heap int6
 	t.mu.Lock()
 	// Checked under the lock: otherwise a Drop between the check and the store
 	// would find nothing to remove, and e would outlive it.
-	if !t.unchanged(e.name, s) {
+	if t.closed || !t.unchanged(e.name, s) {
 		t.mu.Unlock()
 		return
 	}
 	old := t.byName[e.name]
 	oldKept := old != nil && t.replaceLocked(old, e)
-	if e.cost <= t.keeper.budget {
+	if t.fits(e) {
+		t.rebalanceLocked(e)
+		t.keeper.count(e, 1)
 		t.index.Store(key, e)
 		t.byName[e.name] = e
 		t.bytes += e.cost
@@ -133,11 +140,13 @@ func (t *Table[K, T]) Put(e *Entry[K, T], key K, name string, s Stamp, heap int6
 	}
 }
 
+func (t *Table[K, T]) fits(e *Entry[K, T]) bool { return e.cost <= t.budget/2 }
+
 // replaceLocked makes way for e. Where it can, it leaves old in the index for
 // e to overwrite, so that no lookup falls between the two.
 func (t *Table[K, T]) replaceLocked(old, e *Entry[K, T]) (wasKept bool) {
 	e.hits.Store(max(old.hits.Load(), 1))
-	if old.key == e.key && e.cost <= t.keeper.budget {
+	if old.key == e.key && t.fits(e) {
 		return t.unlinkLocked(old)
 	}
 	return t.removeLocked(old)
@@ -193,6 +202,7 @@ func (t *Table[K, T]) Size() (entries int, bytes int64) {
 // Close frees the entries and ends Ristretto's goroutines.
 func (t *Table[K, T]) Close() {
 	t.mu.Lock()
+	t.closed = true
 	for _, e := range t.byName {
 		t.removeLocked(e)
 	}

@@ -81,6 +81,12 @@ type Record struct {
 	Payload []byte // after Parse, read-only
 }
 
+// Provisional gives r a short life, in which it is not refreshed and after which it is of no use.
+func (r *Record) Provisional(life time.Duration) { r.Life, r.RefreshAfter = life, life+1 }
+
+// IsProvisional reports whether Provisional made r so.
+func (r *Record) IsProvisional() bool { return r.RefreshAfter > r.Life }
+
 // Parse reads what is stored at key. Anything foreign or damaged gives an
 // Envelope without a record, which a claim can replace.
 func Parse(key, stored string) Envelope {

@@ -68,6 +68,8 @@ func (r *read[K, V]) fromFilter(wants []want[K, V]) {
 		if err == nil && r.stream.Admits(r.cfg.Name, &l2.Record{Epoch: epoch, Seq: seq, Tags: string(tags)}) {
 			w.answer = r.absent
 			r.counters.filtered.Add(1)
+		} else if err == nil {
+			r.filter.Outdated()
 		}
 	}
 }

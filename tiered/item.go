@@ -17,11 +17,12 @@ import (
 
 // An item is the result of a load, as memory holds it.
 type item[V any] struct {
-	dueAt   clock.Instant // from then on, a read starts work in the background
-	missing bool          // the origin has no such key
-	offline bool          // it was loaded without Redis
-	tags    invalidate.Tags
-	value   V
+	dueAt       clock.Instant // from then on, a read starts work in the background
+	missing     bool          // the origin has no such key
+	offline     bool          // it was loaded without Redis
+	provisional bool          // it may be wrong, and so never stands in
+	tags        invalidate.Tags
+	value       V
 
 	confirmed  clock.Instant // when Redis or the origin last vouched for it
 	localUntil clock.Instant // from then on, Redis must vouch again
@@ -85,7 +86,7 @@ func (c *Cache[K, V]) schedule(it *item[V], born, now clock.Instant, refreshAfte
 
 // usableUntil returns when an item can no longer stand in for a failing origin.
 func (c *Cache[K, V]) usableUntil(it *item[V]) clock.Instant {
-	if it.missing {
+	if it.missing || it.provisional {
 		return it.expires
 	}
 	return it.expires + c.cfg.StaleIfError
@@ -106,6 +107,8 @@ type loaded[K comparable, V any] struct {
 	sealed []byte // its envelope, or nil if it is not to be stored
 	err    error
 }
+
+func (l *loaded[K, V]) empty() bool { return l.entry == nil && l.err == nil }
 
 // seal makes the entry and the envelope of a value or, if that is nil, of a missing key.
 func (c *Cache[K, V]) seal(key K, name string, value *V, t terms) (out loaded[K, V]) {
@@ -140,8 +143,9 @@ func (c *Cache[K, V]) seal(key K, name string, value *V, t terms) (out loaded[K,
 		t.until = min(t.until, end, t.asked+c.cfg.ReplicaLag) // we may have heard of it late
 	}
 	if left := max(t.until-t.born, 0); t.until < clock.Never && left < r.Life {
-		r.RefreshAfter, r.Life = left, left // a refresh before then would learn nothing
+		r.Provisional(left)
 	}
+	it.provisional = r.IsProvisional()
 	c.schedule(it, t.born, t.born, r.RefreshAfter, r.Life)
 	if fits && r.Life >= minLife/2 {
 		out.sealed = r.Seal(name)
@@ -195,6 +199,7 @@ func (c *Cache[K, V]) fromRecord(name string, r *l2.Record, previous *entry[K, V
 	e := new(entry[K, V])
 	it := &e.Value
 	it.missing, it.checksum, it.tags = r.Kind == l2.NotFound, r.Checksum, invalidate.Tags(r.Tags)
+	it.provisional = r.IsProvisional()
 	c.schedule(it, min(born, now), now, refreshAfter, life)
 	if born > now+clockSlack || now >= c.usableUntil(it) {
 		return nil

@@ -61,13 +61,19 @@ func (w *lagWindow) end(name string, tags invalidate.Tags) clock.Instant {
 // the calls' leases; a later one revokes them. If it cannot, it returns when a
 // load that began at start must be over and done with.
 func (f *flight[K, V]) hearOfLag(ctx context.Context, start clock.Instant) (until clock.Instant) {
-	if f.lag == nil || f.stream.LinkAt(clock.Now()) == invalidate.Offline {
+	if f.lag == nil || f.catchUp(ctx) {
 		return clock.Never
 	}
-	ctx, cancel := context.WithTimeout(ctx, f.store.Timeout)
-	defer cancel()
-	if f.stream.CatchUp(ctx) != nil {
-		return start + f.lag.lag
+	return start + f.lag.lag
+}
+
+// catchUp gives the stream one timeout to apply every message so far, and reports
+// whether it has heard all that it can.
+func (c *Cache[K, V]) catchUp(ctx context.Context) bool {
+	if c.stream.LinkAt(clock.Now()) == invalidate.Offline {
+		return true
 	}
-	return clock.Never
+	ctx, cancel := context.WithTimeout(ctx, c.store.Timeout)
+	defer cancel()
+	return c.stream.CatchUp(ctx) == nil
 }

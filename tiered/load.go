@@ -120,20 +120,18 @@ func recoverInto(err *error) {
 }
 
 // fetch calls the loader, and the other code of the user's that a value needs.
-func (f *flight[K, V]) fetch(ctx context.Context, calls []*call[K, V]) (_ []loaded[K, V], err error) {
+func (f *flight[K, V]) fetch(ctx context.Context, calls []*call[K, V]) ([]loaded[K, V], error) {
 	// Read before the origin is, so that any later mark invalidates the result.
 	view := f.stream.View()
 	t := terms{epoch: view.Epoch, seq: view.Seq(), asked: clock.Now(), until: clock.Never, spread: f.loader.spread}
 
-	var queued map[K]V
+	results := make([]loaded[K, V], len(calls))
 	if f.behind != nil {
-		if queued, t.until, err = f.queuedValues(ctx, calls); err != nil {
-			return nil, err
-		}
+		f.fromQueue(ctx, calls, results, &t)
 	}
 	keys := make([]K, 0, len(calls))
-	for _, c := range calls {
-		if _, ok := queued[c.key]; !ok {
+	for i, c := range calls {
+		if results[i].empty() {
 			keys = append(keys, c.key)
 		}
 	}
@@ -144,12 +142,8 @@ func (f *flight[K, V]) fetch(ctx context.Context, calls []*call[K, V]) (_ []load
 	t.born = clock.Now()
 	t.until = min(t.until, f.hearOfLag(ctx, t.asked))
 
-	results := make([]loaded[K, V], len(calls))
 	for i, c := range calls {
-		if _, ok := queued[c.key]; ok {
-			value := queued[c.key]
-			results[i] = f.seal(c.key, c.name, &value, t)
-		} else {
+		if results[i].empty() {
 			results[i] = f.seal(c.key, c.name, valueOf(c.key), t)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 //
 // With ErrDeferred, the key is invalidated instead.
 func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
+	c.catchUp(ctx) // or a Clear that has completed, unheard, would void the value
 	name, sealed, err := c.prepare(key, &value)
 	if err != nil {
 		return err

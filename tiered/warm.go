@@ -64,7 +64,8 @@ func (c *Cache[K, V]) warm(ctx context.Context, keys iter.Seq[K], preload bool, 
 	send := func() {
 		wants, n := batch, seen
 		batch, seen = nil, 0
-		workers.Go(func() error {
+		workers.Go(func() (err error) {
+			defer recoverInto(&err)
 			c.read(ctx, wants, load)
 			for i := range wants {
 				if err := wants[i].err; err != nil {
@@ -113,7 +114,7 @@ func (c *Cache[K, V]) keepFresh() {
 			pause = tick
 		} else {
 			// Not the full backoff of a refresh: one bad key must not let the others expire.
-			pause = max(tick, min(2*pause, window/2, lastBackoff))
+			pause = max(tick, min(2*pause, window/2, time.Second))
 			complaints.Do(func() { c.client.log.Warn("tiercache: cannot keep keys fresh", "cache", c.cfg.Name, "error", err) })
 		}
 	}

@@ -1,6 +1,7 @@
 package tiered
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
@@ -8,6 +9,7 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"slices"
 	"time"
 
 	"github.com/tiercache/tiercache/codec"
@@ -15,6 +17,7 @@ import (
 	"github.com/tiercache/tiercache/internal/clock"
 	"github.com/tiercache/tiercache/internal/writequeue"
 	"github.com/tiercache/tiercache/invalidate"
+	"github.com/tiercache/tiercache/l2"
 )
 
 // WriteBehind makes [Cache.Write] return once the write is queued in Redis. One
@@ -55,6 +58,8 @@ type FailedWrite[K comparable, V any] struct {
 	Ref Ref
 	// Reason is the last error of Store.
 	Reason string
+
+	queued writequeue.Write
 }
 
 const (
@@ -84,7 +89,7 @@ func (c *Cache[K, V]) openQueue() (b *behind[K, V], err error) {
 	cfg := c.cfg.WriteBehind
 	b.queue, err = writequeue.New(c.store, c.client.tasks, writequeue.Config{
 		Cache: c.cfg.Name, MaxWrites: cfg.MaxWrites, BatchSize: cfg.BatchSize, Delay: cfg.Delay, GiveUpAfter: cfg.GiveUpAfter,
-		Readable: b.readable, Store: c.storeQueued, Finish: c.finishQueued,
+		Linger: c.cfg.ReplicaLag, Readable: b.readable, Store: c.storeQueued, Finish: c.finishQueued,
 	})
 	return b, err
 }
@@ -103,13 +108,19 @@ func (b *behind[K, V]) readable(data string) bool {
 	return len(data) >= len(b.header)+4 && data[:len(b.header)] == b.header
 }
 
+// split returns the two payloads in readable data.
+func (b *behind[K, V]) split(data string) (key, value []byte) {
+	rest := []byte(data[len(b.header):])
+	size, rest := min(int(binary.BigEndian.Uint32(rest)), len(rest)-4), rest[4:]
+	return rest[:size], rest[size:]
+}
+
 func (b *behind[K, V]) decode(data string) (key K, value V, err error) {
 	if !b.readable(data) {
 		return key, value, errors.New("it was queued with another type of key or value")
 	}
-	rest := []byte(data[len(b.header):])
-	size, rest := min(int(binary.BigEndian.Uint32(rest)), len(rest)-4), rest[4:]
-	err = errors.Join(b.keys.Decode(rest[:size], &key), b.values.Decode(rest[size:], &value))
+	keyPayload, valuePayload := b.split(data)
+	err = errors.Join(b.keys.Decode(keyPayload, &key), b.values.Decode(valuePayload, &value))
 	return key, value, err
 }
 
@@ -128,48 +139,57 @@ func (c *Cache[K, V]) storeQueued(ctx context.Context, writes []writequeue.Write
 	return c.cfg.Store(ctx, values)
 }
 
-// finishQueued invalidates the keys whose reads change when their writes leave the queue.
-func (c *Cache[K, V]) finishQueued(stored, setAside []string, remove func() error) error {
-	if c.cfg.ReplicaLag > 0 { // from now on, they are read from a replica that may not have them
-		setAside = append(stored, setAside...)
+// finishQueued invalidates the keys whose cached values may differ from the
+// origin's once their writes have left the queue.
+func (c *Cache[K, V]) finishQueued(stored, setAside []writequeue.Write, remove func() error) error {
+	// A process without the setting loads without looking in the queue.
+	ctx, ops := context.Background(), make([]l2.Op, len(stored))
+	for i, w := range stored {
+		ops[i] = l2.Get(w.Key, len(w.Data))
 	}
-	return c.changeQueue(context.Background(), setAside, remove)
+	c.store.Run(ctx, ops)
+	differing := slices.Clone(setAside)
+	for i, w := range stored {
+		_, payload := c.behind.split(w.Data)
+		env := l2.Parse(w.Key, ops[i].Stored)
+		if ops[i].Err != nil || env.Lease.Token != 0 || env.Record.Kind != l2.None && !bytes.Equal(env.Record.Payload, payload) {
+			differing = append(differing, w)
+		}
+	}
+	return c.changeQueue(ctx, differing, remove)
 }
 
-func (c *Cache[K, V]) changeQueue(ctx context.Context, names []string, change func() error) error {
-	targets := make([]invalidate.Target, len(names))
-	for i, name := range names {
-		targets[i] = keyTarget(name)
+func (c *Cache[K, V]) changeQueue(ctx context.Context, writes []writequeue.Write, change func() error) error {
+	targets := make([]invalidate.Target, len(writes))
+	for i, w := range writes {
+		targets[i] = keyTarget(w.Key)
 	}
 	return c.client.update(ctx, func(context.Context) error { return change() }, targets)
 }
 
-// queuedValues returns the values that are on their way to the origin. Ask
-// before the origin: a write that has left the queue by then is in the origin.
-func (f *flight[K, V]) queuedValues(ctx context.Context, calls []*call[K, V]) (values map[K]V, until clock.Instant, err error) {
+// fromQueue gives their results to the calls whose values are on their way to the
+// origin. Ask before the origin: a write that has left the queue by then is in it.
+func (f *flight[K, V]) fromQueue(ctx context.Context, calls []*call[K, V], results []loaded[K, V], t *terms) {
 	names := make([]string, len(calls))
 	for i, c := range calls {
 		names[i] = c.name
 	}
-	queued, unsure := f.behind.queue.Latest(ctx, names, int(f.storedSize.Load()))
-	values = make(map[K]V)
-	for i, data := range queued {
-		if data == "" {
-			continue
+	queued, unreachable := f.behind.queue.Latest(ctx, names, int(f.storedSize.Load()))
+	written := terms{epoch: t.epoch, seq: t.seq, born: clock.Now(), until: clock.Never}
+	for i, c := range calls {
+		unsure := unreachable
+		if unsure == nil && queued[i] != "" {
+			var value V
+			if _, value, unsure = f.behind.decode(queued[i]); unsure == nil {
+				results[i] = f.seal(c.key, c.name, &value, written)
+			}
 		}
-		if _, value, err := f.behind.decode(data); err != nil {
-			unsure = err
-		} else {
-			values[calls[i].key] = value
+		if unsure != nil && (f.cfg.Strict || c.refresh != nil) { // what memory has may be newer than the origin
+			results[i].err = f.errorf("looking for a queued write: %w", unsure)
+		} else if unsure != nil {
+			t.until = written.born + unsureLife
 		}
 	}
-	switch {
-	case unsure == nil:
-		return values, clock.Never, nil
-	case f.cfg.Strict || calls[0].refresh != nil: // what memory has may be newer than the origin
-		return nil, 0, fmt.Errorf("looking for a queued write: %w", unsure)
-	}
-	return values, clock.Now() + unsureLife, nil
 }
 
 // Flush waits until every write queued before the call, by any process, has left
@@ -196,7 +216,7 @@ func (c *Cache[K, V]) FailedWrites(ctx context.Context) ([]FailedWrite[K, V], er
 	for i, w := range writes {
 		failed[i].Key, failed[i].Value, _ = c.behind.decode(w.Data) // Reason tells of a failure
 		failed[i].Ref = Ref{Cache: c.cfg.Name, Keys: []string{w.Key[min(c.prefixSize, len(w.Key)):]}}
-		failed[i].Reason = w.Reason
+		failed[i].Reason, failed[i].queued = w.Reason, writequeue.Write{Key: w.Key, ID: w.ID}
 	}
 	return failed, c.queueError(err)
 }
@@ -206,8 +226,8 @@ func (c *Cache[K, V]) RetryWrites(ctx context.Context, writes ...FailedWrite[K, 
 	if c.behind == nil {
 		return nil
 	}
-	names := c.namesOf(writes)
-	return c.queueError(c.changeQueue(ctx, names, func() error { return c.behind.queue.Retry(ctx, names) }))
+	queued := asQueued(writes)
+	return c.queueError(c.changeQueue(ctx, queued, func() error { return c.behind.queue.Retry(ctx, queued) }))
 }
 
 // DiscardWrites gives set-aside writes up for good.
@@ -215,16 +235,15 @@ func (c *Cache[K, V]) DiscardWrites(ctx context.Context, writes ...FailedWrite[K
 	if c.behind == nil {
 		return nil
 	}
-	return c.queueError(c.behind.queue.Discard(ctx, c.namesOf(writes)))
+	return c.queueError(c.behind.queue.Discard(ctx, asQueued(writes)))
 }
 
-func (c *Cache[K, V]) namesOf(writes []FailedWrite[K, V]) (names []string) {
-	for _, w := range writes {
-		for _, key := range w.Ref.Keys {
-			names = append(names, c.store.KeyPrefix(c.cfg.Name)+key)
-		}
+func asQueued[K comparable, V any](writes []FailedWrite[K, V]) []writequeue.Write {
+	queued := make([]writequeue.Write, len(writes))
+	for i, w := range writes {
+		queued[i] = w.queued
 	}
-	return names
+	return queued
 }
 
 func (c *Cache[K, V]) queueError(err error) error {

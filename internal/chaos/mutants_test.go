@@ -19,7 +19,7 @@ var mutants = flag.Bool("mutants", false, "run TestMutants, which rebuilds the l
 func TestMutants(t *testing.T) {
 	for name, m := range map[string]struct{ file, guard, without string }{
 		"the fence": {"l2/lease.lua", "if state ~= LEASED and state ~= AWAITED or string.sub(stored, 4, 11) ~= expected then", "if false then"},
-		"the stamp": {"l1/table.go", "if !t.unchanged(e.name, s) {", "if false {"},
+		"the stamp": {"l1/table.go", " || !t.unchanged(e.name, s) {", " {"},
 		"resending": {"invalidate/poll.go", "s.postpone(s.journal.targets())", ""},
 		"the trust": {"invalidate/stream.go", "return int64(now) < s.trustedUntil.Load()", "return s.View().Epoch != 0"},
 	} {

@@ -12,6 +12,7 @@ import (
 	"encoding/binary"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/bits-and-blooms/bloom/v3"
@@ -48,6 +49,8 @@ type Filter struct {
 	store  *l2.Store
 	stream *invalidate.Stream
 
+	outdated atomic.Bool
+
 	mu     sync.RWMutex
 	bits   *bloom.BloomFilter // nil while none is usable
 	header header             // of bits
@@ -76,6 +79,9 @@ func (f *Filter) Lacks(key string) (epoch, seq uint64, lacks bool) {
 	defer f.mu.RUnlock()
 	return f.header.Epoch, f.header.ScanSeq, f.bits != nil && !f.bits.Test(hashed(xxhash.Sum64String(key)))
 }
+
+// Outdated asks for a rebuild, because a tag has voided some of the filter's answers.
+func (f *Filter) Outdated() { f.outdated.Store(true) }
 
 // Ready reports whether there is a filter in use.
 func (f *Filter) Ready() bool {
@@ -150,6 +156,7 @@ func (f *Filter) adopt(h header, bits *bloom.BloomFilter) {
 		f.forgetOldestLocked()
 	}
 	f.bits, f.header = bits, h
+	f.outdated.Store(false)
 	for _, p := range f.notes {
 		for _, hash := range p.hashes {
 			f.addLocked(hash)

@@ -22,7 +22,8 @@ const (
 	// scanRest keeps the origin from spending over a tenth of its time being scanned.
 	scanRest = 9
 	// failureRest is the least pause after a failed scan.
-	failureRest = 5 * time.Second
+	failureRest    = 5 * time.Second
+	minScanTimeout = 10 * time.Minute
 )
 
 // A runner is the state of Run.
@@ -66,14 +67,17 @@ func (r *runner) step(ctx context.Context) error {
 
 	now := clock.Now()
 	age := now - r.store.Clock.Local(stored.ScannedAt)
-	due := !usable || age > r.Interval || !behind && ours.Keys > ours.Capacity
+	due := !usable || age > r.Interval || !behind && (ours.Keys > ours.Capacity || r.outdated.Load())
 	abandoned := r.askedAt != 0 && now-r.askedAt > peerPatience
 	switch {
 	case r.store.Live(stored.seen.Lease):
 		r.askedAt = 0
 	case (due || abandoned) && now >= r.restUntil && (!stored.present || age > scanRest*stored.ScanTook):
 		r.askedAt = 0
-		return r.publish(ctx, stored, r.scan)
+		if err = r.publish(ctx, stored, r.scan); err != nil {
+			r.restUntil = clock.Now() + max(scanRest*(clock.Now()-now), failureRest)
+		}
+		return err
 	case usable && behind:
 		// Our notes start after it was made. A peer's copy is up to date.
 		if r.askedAt == 0 {
@@ -88,22 +92,20 @@ func (r *runner) step(ctx context.Context) error {
 
 // scan builds a filter from the origin, and puts it to use here.
 func (r *runner) scan(ctx context.Context) (h header, bits *bloom.BloomFilter, err error) {
-	start := clock.Now()
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v", cause)
 		}
-		if err != nil {
-			r.restUntil = clock.Now() + max(scanRest*(clock.Now()-start), failureRest)
-		}
 	}()
+	ctx, cancel := context.WithTimeout(ctx, r.Lag+max(r.Interval, minScanTimeout)) // it holds the fleet's lease
+	defer cancel()
 	view := r.stream.View()
 	h = header{Epoch: view.Epoch, ScanSeq: view.Seq()}
 	if !r.group.Sleep(r.Lag) {
 		return h, nil, ctx.Err()
 	}
 
-	start = clock.Now()
+	start := clock.Now()
 	var hashes []uint64
 	if err := r.Scan(ctx, func(key string) error {
 		if hashes = append(hashes, xxhash.Sum64String(key)); len(hashes) > MaxKeys {

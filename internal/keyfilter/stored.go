@@ -106,6 +106,12 @@ func (f *Filter) publish(ctx context.Context, old stored, build func(context.Con
 	}
 	keep := 2*f.Interval + time.Minute
 	h.Copy, h.Parts, h.Checksum = rand.Uint64(), 0, xxhash.Sum64(data)
+	unnamed := &h // the copy that no header names in the end
+	defer func() {
+		for i := range unnamed.Parts {
+			f.store.Do(ctx, l2.Delete(f.partKey(*unnamed, i)))
+		}
+	}()
 	for part := range slices.Chunk(data, partBytes) {
 		if err := f.set(ctx, f.partKey(h, h.Parts), part, keep); err != nil {
 			return err
@@ -118,10 +124,7 @@ func (f *Filter) publish(ctx context.Context, old stored, build func(context.Con
 	}
 	fill := f.store.Do(ctx, l2.Fill(key, lease, record.Seal(key), keep))
 	if fill.Done {
-		h = old.header
-	}
-	for i := range h.Parts { // of the copy that no header names
-		f.store.Do(ctx, l2.Delete(f.partKey(h, i)))
+		unnamed = &old.header
 	}
 	return fill.Err
 }

@@ -41,12 +41,13 @@ const (
 // A Write is a queued write, or one set aside.
 type Write struct {
 	Key  string // its value's Redis key
+	ID   string
 	Data string
 	// Reason is why it was set aside.
 	Reason string
 }
 
-// Config configures a Queue. All fields are required.
+// Config configures a Queue.
 type Config struct {
 	Cache     string
 	MaxWrites int
@@ -54,12 +55,14 @@ type Config struct {
 	// Delay is how long writes gather before they are stored.
 	Delay       time.Duration
 	GiveUpAfter time.Duration
+	// Linger is how long Latest still returns a write after it was stored.
+	Linger time.Duration
 	// Readable reports whether this process can make sense of a write's data.
 	Readable func(data string) bool
 	// Store writes a batch to the origin, with each key once.
 	Store func(context.Context, []Write) error
-	// Finish calls remove, which takes the writes to these keys off the queue.
-	Finish func(stored, setAside []string, remove func() error) error
+	// Finish calls remove, which takes these writes off the queue.
+	Finish func(stored, setAside []Write, remove func() error) error
 }
 
 // A Queue is one process's end of a cache's queue. It is safe for concurrent use.
@@ -89,7 +92,7 @@ func New(store *l2.Store, group *tasks.Group, cfg Config) (*Queue, error) {
 		Config:   cfg,
 		store:    store,
 		group:    group,
-		keys:     []string{base, base + ":latest", base + ":aside", base + ":state"},
+		keys:     []string{base, base + ":latest", base + ":aside", base + ":state", base + ":stored"},
 		token:    rand.Text(),
 		written:  make(chan struct{}, 1),
 		flushing: make(chan struct{}, 1),
@@ -148,7 +151,8 @@ func (q *Queue) Add(ctx context.Context, key, data string) error {
 	if err != nil {
 		return err
 	}
-	added, err := ticket.Wait(ctx)
+	// Left early, the write could land after the caller's invalidation, or after a later write.
+	added, err := ticket.Wait(context.WithoutCancel(ctx))
 	if err == nil && !added {
 		return ErrFull
 	}
@@ -194,15 +198,11 @@ func (q *Queue) Latest(ctx context.Context, keys []string, size int) (data []str
 }
 
 func (q *Queue) sendLatest(ctx context.Context, keys []string) ([]string, error) {
-	return q.run(ctx, "latest", boxed(keys)...)
-}
-
-func boxed(texts []string) []any {
-	args := make([]any, len(texts))
-	for i, text := range texts {
-		args[i] = text
+	args := make([]any, len(keys))
+	for i, key := range keys {
+		args[i] = key
 	}
-	return args
+	return q.run(ctx, "latest", args...)
 }
 
 // Flush waits until every write queued before the call has been stored or set
@@ -246,8 +246,9 @@ func compareIDs(a, b string) int {
 func (q *Queue) SetAside(ctx context.Context) (writes []Write, err error) {
 	seen := make(map[string]bool) // a scan may repeat a field
 	err = q.scan(ctx, "aside", func(key, value string) error {
+		id, value, _ := strings.Cut(value, " ")
 		if end := 4 + int(number(value[:min(len(value), 4)])); end <= len(value) && !seen[key] {
-			seen[key], writes = true, append(writes, Write{Key: key, Reason: value[4:end], Data: value[end:]})
+			seen[key], writes = true, append(writes, Write{Key: key, ID: id, Reason: value[4:end], Data: value[end:]})
 		}
 		return nil
 	})
@@ -272,20 +273,24 @@ func (q *Queue) scan(ctx context.Context, which string, f func(field, value stri
 	}
 }
 
-// Retry queues again the set-aside writes to these keys.
-func (q *Queue) Retry(ctx context.Context, keys []string) error {
+// Retry queues again those of the writes that are still set aside.
+func (q *Queue) Retry(ctx context.Context, writes []Write) error {
 	defer tasks.Signal(q.written)
-	return q.runChunked(ctx, "retry", keys)
+	return q.runEach(ctx, "retry", writes)
 }
 
-// Discard forgets the set-aside writes to these keys.
-func (q *Queue) Discard(ctx context.Context, keys []string) error {
-	return q.runChunked(ctx, "discard", keys)
+// Discard forgets those of the writes that are still set aside.
+func (q *Queue) Discard(ctx context.Context, writes []Write) error {
+	return q.runEach(ctx, "discard", writes)
 }
 
-func (q *Queue) runChunked(ctx context.Context, verb string, keys []string) error {
-	for some := range slices.Chunk(keys, callKeys) {
-		if _, err := q.run(ctx, verb, boxed(some)...); err != nil {
+func (q *Queue) runEach(ctx context.Context, verb string, writes []Write) error {
+	for some := range slices.Chunk(writes, 16) { // few, since each may be large
+		var args []any
+		for _, w := range some {
+			args = append(args, w.Key, w.ID)
+		}
+		if _, err := q.run(ctx, verb, args...); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,10 @@
 -- Every operation on one cache's queue. ARGV[1] names it, and the reply is
 -- Redis's time followed by its results, all as text.
-local QUEUE, LATEST, ASIDE, STATE = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+--
+-- QUEUE has an entry for each write, in order. Only a key's last write is ever
+-- stored, so only its data is kept, in LATEST. An entry whose key is not there
+-- has been dealt with.
+local QUEUE, LATEST, ASIDE, STATE, STORED = unpack(KEYS)
 
 local function text(n) return string.format('%.0f', n) end
 local time = redis.call('TIME')
@@ -12,13 +16,16 @@ local function say(...)
 end
 
 local function append(key, data)
-  redis.call('HSET', LATEST, key, redis.call('XADD', QUEUE, '*', 'k', key, 'd', data))
+  redis.call('HSET', LATEST, key, redis.call('XADD', QUEUE, '*', 'k', key) .. ' ' .. data)
   redis.call('HDEL', ASIDE, key) -- a retry of the older write would undo this one
 end
 
-local function dataOf(id)
-  local entry = redis.call('XRANGE', QUEUE, id, id)[1]
-  return entry and entry[2][4]
+-- Returns the ID at the start of a hash's field, and the rest.
+local function read(hash, key)
+  local value = redis.call('HGET', hash, key)
+  if not value then return nil end
+  local space = string.find(value, ' ', 1, true)
+  return string.sub(value, 1, space - 1), string.sub(value, space + 1)
 end
 
 local function firstID(entries) return entries[1] and entries[1][1] or '' end
@@ -40,8 +47,8 @@ end
 
 function verbs.latest()
   for i = 2, #ARGV do
-    local id = redis.call('HGET', LATEST, ARGV[i])
-    say(id and dataOf(id) or '')
+    local _, data = read(LATEST, ARGV[i])
+    say(data or '')
   end
 end
 
@@ -50,26 +57,49 @@ function verbs.ends()
     text(redis.call('HLEN', ASIDE)))
 end
 
+-- Stored writes stay readable for as long as a replica of the origin may lack them.
+local function forgetStored(lingerMS, count)
+  for _, entry in ipairs(redis.call('XRANGE', STORED, '-', text(math.floor(now / 1000) - lingerMS), 'COUNT', count)) do
+    if read(LATEST, entry[2][2]) == entry[2][4] then redis.call('HDEL', LATEST, entry[2][2]) end
+    redis.call('XDEL', STORED, entry[1])
+  end
+end
+
 -- One worker at a time keeps the writes to a key in order. Its lock has no TTL,
 -- which a volatile eviction policy could act on.
-function verbs.take()
-  local token, life, count, bytes = ARGV[2], ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
-  local length, lock = redis.call('XLEN', QUEUE), redis.call('HMGET', STATE, 'worker', 'until')
-  say(text(length), text(redis.call('HLEN', ASIDE)))
-  if length == 0 then return release(token) end
-  if lock[1] and lock[1] ~= token and tonumber(lock[2]) > now and lock[2] - now <= 2 * life then return end
+local function lock(token, life)
+  local held = redis.call('HMGET', STATE, 'worker', 'until')
+  if held[1] and held[1] ~= token and tonumber(held[2]) > now and held[2] - now <= 2 * life then return false end
   redis.call('HDEL', STATE, '') -- out of memory, a first write that cannot grow lets the others through
   redis.call('HSET', STATE, 'worker', token, 'until', text(now + life))
+  return true
+end
 
-  local from = '-'
-  while count > 0 and bytes > 0 do
-    local entries = redis.call('XRANGE', QUEUE, from, '+', 'COUNT', 16)
-    for _, entry in ipairs(entries) do
-      if count > 0 and bytes > 0 then say(entry[1], entry[2][2], entry[2][4]) end
-      from, count, bytes = '(' .. entry[1], count - 1, bytes - #entry[2][4]
+-- Replies with the two sizes, where to read on from, and for each key: the key,
+-- its last write's ID and data, and the IDs of its entries in the window.
+function verbs.take()
+  local token, life, from, count, bytes = ARGV[2], ARGV[3], ARGV[4], tonumber(ARGV[5]), tonumber(ARGV[6])
+  forgetStored(ARGV[7], 4 * count)
+  local length = redis.call('XLEN', QUEUE)
+  say(text(length), text(redis.call('HLEN', ASIDE)), '')
+  if length == 0 then return release(token) end
+  if not lock(token, life) then return end
+
+  local entries, window, keys = redis.call('XRANGE', QUEUE, from == '' and '-' or '(' .. from, '+', 'COUNT', count), {}, {}
+  for i, entry in ipairs(entries) do
+    local key = entry[2][2]
+    if not window[key] then
+      local id, data = read(LATEST, key)
+      window[key] = {id = id, data = data}
+      if id then keys[#keys + 1], bytes = key, bytes - #data end
     end
-    if #entries < 16 then break end
+    if window[key].id then table.insert(window[key], entry[1]) else redis.call('XDEL', QUEUE, entry[1]) end
+    if i == count or bytes <= 0 then
+      reply[4] = entry[1]
+      break
+    end
   end
+  for _, key in ipairs(keys) do say(key, window[key].id, window[key].data, table.concat(window[key], ' ')) end
 end
 
 function verbs.hold()
@@ -80,32 +110,40 @@ end
 
 function verbs.release() release(ARGV[2]) end
 
--- For each key: its last ID, a reason if that write is set aside, and all its IDs.
+-- For each key: the ID of the write tried, a reason if it is set aside, and the entries to remove.
 function verbs.finish()
   if redis.call('HGET', STATE, 'worker') ~= ARGV[2] then return say('lost') end
-  for i = 3, #ARGV, 4 do
-    local key, last, reason = ARGV[i], ARGV[i + 1], ARGV[i + 2]
-    if redis.call('HGET', LATEST, key) == last then
-      redis.call('HDEL', LATEST, key)
-      if reason ~= '' then redis.call('HSET', ASIDE, key, string.format('%04d', #reason) .. reason .. dataOf(last)) end
-    end
+  for i = 4, #ARGV, 4 do
+    local key, tried, reason = ARGV[i], ARGV[i + 1], ARGV[i + 2]
     for id in string.gmatch(ARGV[i + 3], '%S+') do redis.call('XDEL', QUEUE, id) end
+    local id, data = read(LATEST, key)
+    if id == tried and reason == '' and ARGV[3] ~= '0' then
+      redis.call('XADD', STORED, '*', 'k', key, 'id', id)
+    elseif id == tried then
+      redis.call('HDEL', LATEST, key)
+      if reason ~= '' then redis.call('HSET', ASIDE, key, id .. ' ' .. string.format('%04d', #reason) .. reason .. data) end
+    end
   end
 end
 
 function verbs.retry()
-  for i = 2, #ARGV do
-    local aside = redis.call('HGET', ASIDE, ARGV[i])
-    if aside then append(ARGV[i], string.sub(aside, 5 + tonumber(string.sub(aside, 1, 4), 10))) end
+  for i = 2, #ARGV, 2 do
+    local id, aside = read(ASIDE, ARGV[i])
+    if id == ARGV[i + 1] then append(ARGV[i], string.sub(aside, 5 + tonumber(string.sub(aside, 1, 4), 10))) end
   end
 end
 
-function verbs.discard() redis.call('HDEL', ASIDE, unpack(ARGV, 2)) end
+function verbs.discard()
+  for i = 2, #ARGV, 2 do
+    if read(ASIDE, ARGV[i]) == ARGV[i + 1] then redis.call('HDEL', ASIDE, ARGV[i]) end
+  end
+end
 
 function verbs.scan()
-  local page = redis.call('HSCAN', ARGV[2] == 'aside' and ASIDE or LATEST, ARGV[3], 'COUNT', 200)
+  local aside = ARGV[2] == 'aside'
+  local page = redis.call('HSCAN', aside and ASIDE or LATEST, ARGV[3], 'COUNT', 16)
   say(page[1])
-  for _, value in ipairs(page[2]) do say(value) end
+  for i = 1, #page[2], 2 do say(page[2][i], aside and page[2][i + 1] or '') end
 end
 
 -- Commands that the ACL would refuse, then the eviction policy.

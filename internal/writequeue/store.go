@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"math/rand/v2"
 	"slices"
 
@@ -22,7 +21,7 @@ const (
 	maxAttempts = 5
 )
 
-// A suspect is a write that has failed alone.
+// A suspect is a key whose write has failed alone.
 type suspect struct {
 	since, retryAt clock.Instant
 	attempts       int
@@ -41,15 +40,13 @@ type round struct {
 func (w *worker) storeAll(ctx context.Context, writes []*merged) (failed bool) {
 	r := round{worker: w, ctx: ctx, began: clock.Now()}
 	var fresh, again []*merged
-	present := make(map[string]bool)
 	for _, m := range writes {
-		if s := w.suspects[m.lastID()]; s == nil {
+		if s := w.suspects[m.Key]; s == nil {
 			fresh = append(fresh, m)
-		} else if present[m.lastID()] = true; r.began >= s.retryAt {
+		} else if r.began >= s.retryAt {
 			again = append(again, m)
 		}
 	}
-	maps.DeleteFunc(w.suspects, func(id string, _ *suspect) bool { return !present[id] })
 
 	for some := range slices.Chunk(fresh, w.BatchSize) {
 		r.bisect(some, clock.Never)
@@ -102,10 +99,10 @@ func (r *round) bisect(writes []*merged, failedAt clock.Instant) {
 }
 
 func (r *round) blame(m *merged, failedAt clock.Instant, err error) {
-	s := r.suspects[m.lastID()]
+	s := r.suspects[m.Key]
 	if s == nil {
 		s = &suspect{since: failedAt}
-		r.suspects[m.lastID()] = s
+		r.suspects[m.Key] = s
 	}
 	now := clock.Now()
 	s.retryAt = now + min(firstBackoff<<min(s.attempts, 10), lastBackoff)

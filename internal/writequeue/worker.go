@@ -1,14 +1,16 @@
 package writequeue
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"strings"
+	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/tiercache/tiercache/internal/clock"
+	"github.com/tiercache/tiercache/l2"
 )
 
 const (
@@ -27,36 +29,33 @@ const (
 	// foreignPatience is how long writes that this release cannot read are left
 	// for a process of the release that queued them.
 	foreignPatience = 15 * time.Second
+	maxRemembered   = 100_000
 	maxReason       = 1000
 )
 
 var errLockLost = errors.New("another process has taken over the queue")
 
-// A merged is the writes to one key in a window. Only the last is stored.
+// A merged is the last write to a key that has entries in a window of the queue.
 type merged struct {
 	Write
-	ids    []string
-	stored bool
+	entries string // their IDs
+	stored  bool
 }
-
-func (m *merged) lastID() string { return m.ids[len(m.ids)-1] }
 
 type worker struct {
 	*Queue
 	complaints rate.Sometimes
 	backoff    time.Duration
+	cursor     string // the next window starts after this ID, so that what is stuck blocks nothing
 
-	suspects    map[string]*suspect // by the ID of the write
+	suspects    map[string]*suspect // by key
 	lastSuccess clock.Instant
-	foreign     struct { // the oldest write that it cannot read
-		id    string
-		since clock.Instant
-	}
+	unreadable  map[string]clock.Instant // since when the write with this ID has been first in a window
 }
 
 // Run stores queued writes, whenever no other process is doing so, until the group stops.
 func (q *Queue) Run() {
-	w := &worker{Queue: q, complaints: rate.Sometimes{Interval: time.Minute}, suspects: make(map[string]*suspect)}
+	w := &worker{Queue: q, complaints: rate.Sometimes{Interval: time.Minute}, suspects: map[string]*suspect{}, unreadable: map[string]clock.Instant{}}
 	ctx := q.group.Context()
 	defer w.release(context.WithoutCancel(ctx))
 	for checked := clock.Now(); ctx.Err() == nil; {
@@ -75,9 +74,13 @@ func (w *worker) release(ctx context.Context) {
 // step deals with one window of the queue, and waits until there may be another.
 func (w *worker) step(ctx context.Context) {
 	locked := clock.Now()
-	window, more := w.take(ctx)
+	fromHead := w.cursor == ""
+	window := w.take(ctx)
+	more := w.cursor != ""
 	if len(window) == 0 {
-		w.idle(ctx)
+		if fromHead && !more {
+			w.idle(ctx)
+		}
 		return
 	}
 	own, foreign := w.sortOut(window)
@@ -92,12 +95,13 @@ func (w *worker) step(ctx context.Context) {
 		w.backoff = min(max(2*w.backoff, firstBackoff), lastBackoff)
 		w.group.Sleep(w.backoff)
 		return
+	case more:
 	case foreign:
 		w.release(ctx)
 		w.group.Sleep(w.Delay)
 	case finished == 0:
 		w.group.Sleep(min(w.Delay, firstBackoff))
-	case !more:
+	default:
 		w.gather(ctx)
 	}
 	w.backoff = 0
@@ -121,39 +125,42 @@ func (w *worker) gather(ctx context.Context) {
 	}
 }
 
-// take locks the queue and returns its oldest writes, or none if it cannot.
-func (w *worker) take(ctx context.Context) (window []*merged, more bool) {
-	reply, err := w.run(ctx, "take", w.token, lockLife.Microseconds(), windowWrites, callBytes)
-	if err != nil {
-		return nil, false
+// take locks the queue and returns the next window of it, or none if it cannot.
+func (w *worker) take(ctx context.Context) (window []*merged) {
+	reply, err := w.run(ctx, "take", w.token, lockLife.Microseconds(), w.cursor, windowWrites, callBytes, w.Linger.Milliseconds())
+	if w.cursor = ""; err != nil {
+		if ctx.Err() == nil && !errors.Is(err, l2.ErrDown) {
+			w.complaints.Do(func() { w.store.Logger.Warn("tiercache: cannot read the write queue", "cache", w.Cache, "error", err) })
+		}
+		return nil
 	}
 	w.length.Store(number(reply[0]))
 	w.setAside.Store(number(reply[1]))
-
-	byKey := make(map[string]*merged)
-	for entry := reply[2:]; len(entry) >= 3; entry = entry[3:] {
-		m := byKey[entry[1]]
-		if m == nil {
-			m = &merged{Write: Write{Key: entry[1]}}
-			byKey[m.Key], window = m, append(window, m)
-		}
-		m.ids, m.Data = append(m.ids, entry[0]), entry[2]
+	if reply[0] == "0" || len(w.suspects)+len(w.unreadable) > maxRemembered {
+		clear(w.suspects)
+		clear(w.unreadable)
 	}
-	return window, int64(len(reply)-2)/3 < number(reply[0])
+	w.cursor = reply[2]
+	for key := range slices.Chunk(reply[3:], 4) {
+		window = append(window, &merged{Write: Write{Key: key[0], ID: key[1], Data: key[2]}, entries: key[3]})
+	}
+	return window
 }
 
 // sortOut returns the writes that this process can store, and whether there are
 // others. Those that nobody has come for in a long time, it sets aside.
 func (w *worker) sortOut(window []*merged) (own []*merged, foreign bool) {
+	var since clock.Instant
 	for _, m := range window {
 		if w.Readable(m.Data) {
 			own = append(own, m)
 			continue
 		}
-		if !foreign && w.foreign.id != m.ids[0] {
-			w.foreign.id, w.foreign.since = m.ids[0], clock.Now()
+		if !foreign {
+			foreign, since = true, cmp.Or(w.unreadable[m.ID], clock.Now())
+			w.unreadable[m.ID] = since
 		}
-		if foreign = true; clock.Now()-w.foreign.since > foreignPatience {
+		if clock.Now()-since > foreignPatience {
 			m.Reason = "queued by a release with another type of key or value"
 		}
 	}
@@ -190,20 +197,21 @@ func (w *worker) hold(ctx context.Context, locked clock.Instant) (held context.C
 
 // finish takes what was stored or set aside off the queue, and returns how many keys that was.
 func (w *worker) finish(ctx context.Context, window []*merged) int {
-	var stored, setAside []string
-	args := []any{w.token}
+	var stored, setAside []Write
+	args := []any{w.token, w.Linger.Milliseconds()}
 	for _, m := range window {
 		switch {
 		case m.stored:
-			stored = append(stored, m.Key)
+			stored = append(stored, m.Write)
 		case m.Reason != "":
-			setAside = append(setAside, m.Key)
+			setAside = append(setAside, m.Write)
 		default:
 			continue
 		}
-		args = append(args, m.Key, m.lastID(), m.Reason[:min(len(m.Reason), maxReason)], strings.Join(m.ids, " "))
+		delete(w.suspects, m.Key)
+		args = append(args, m.Key, m.ID, m.Reason[:min(len(m.Reason), maxReason)], m.entries)
 	}
-	if len(args) == 1 {
+	if len(stored)+len(setAside) == 0 {
 		return 0
 	}
 	if err := w.Finish(stored, setAside, func() error {
