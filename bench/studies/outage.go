@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/redis/go-redis/v9/logging"
+
 	"github.com/tiercache/tiercache/internal/redistest"
 )
 
@@ -38,6 +40,9 @@ func slow(delay time.Duration) func(*lab) fault {
 }
 
 func outage(l *lab) {
+	logging.Disable() // go-redis would report each failed dial in the middle of the table
+	l.Cleanup(logging.Enable)
+
 	l.table("Reads in an outage",
 		fmt.Sprintf("%s reads a second, 90%% of %s warm keys and 10%% of new ones, with an instant loader. "+
 			"Latencies are of the outage's %d s; failures include the %d s after it.",
