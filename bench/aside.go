@@ -13,7 +13,7 @@ type store interface {
 	Get(ctx context.Context, key string) (string, error)
 	MGet(ctx context.Context, keys []string) ([]string, error)
 	Set(ctx context.Context, key string, data []byte) error
-	invalidator
+	invalidator[string]
 	Close()
 }
 
@@ -56,9 +56,24 @@ func (a *aside[V]) resolve(ctx context.Context, key, reply string, dst *V) (err 
 	if *dst, err = a.load(ctx, key); err != nil {
 		return err
 	}
-	data, err := msgpack.Marshal(dst)
+	return a.Put(ctx, key, dst)
+}
+
+func (a *aside[V]) Put(ctx context.Context, key string, v *V) error {
+	data, err := msgpack.Marshal(v)
 	if err != nil {
 		return err
 	}
 	return a.Set(ctx, key, data)
+}
+
+// collect reads a pipeline's replies, and stops at the first error.
+func collect[R any](replies []R, read func(R) (string, error)) (data []string, err error) {
+	data = make([]string, len(replies))
+	for i, reply := range replies {
+		if data[i], err = read(reply); err != nil {
+			return nil, err
+		}
+	}
+	return data, nil
 }

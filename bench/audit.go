@@ -6,48 +6,64 @@ import (
 	"fmt"
 )
 
-// counts are the evidence of where reads were answered.
+// errAudit marks a turn that ran well, but did not measure what it should.
+var errAudit = errors.New("the turn does not count")
+
+// counts are the evidence of what the operations did.
 type counts struct {
-	loads     uint64 // by the origin's count
-	redisHits uint64 // by Redis's
-	localHits uint64 // by the contender's, if it keeps one
+	loads, stores       uint64 // by the origin's count
+	localHits, filtered uint64 // by the contender's, if it keeps one
+	redis               usage
 }
 
 func (c counts) since(before counts) counts {
-	return counts{c.loads - before.loads, c.redisHits - before.redisHits, c.localHits - before.localHits}
+	return counts{
+		loads:     c.loads - before.loads,
+		stores:    c.stores - before.stores,
+		localHits: c.localHits - before.localHits,
+		filtered:  c.filtered - before.filtered,
+		redis:     c.redis.since(before.redis),
+	}
 }
 
 func (t *turn) count(ctx context.Context) (c counts, err error) {
-	c.loads = t.loads.Load()
-	for _, node := range t.hitCounters {
-		c.localHits += node.LocalHits()
+	c.loads, c.stores = t.loads.Load(), t.stores.Load()
+	for _, node := range t.reporters {
+		stats := node.Stats()
+		c.localHits += stats.LocalHits
+		c.filtered += stats.Filtered
 	}
-	c.redisHits, err = t.server.keyspaceHits(ctx)
+	c.redis, err = t.server.usage(ctx)
 	return c, err
 }
 
 // audit returns an error if the operations did not do what the workload claims.
 func (w *workload) audit(ops uint64, c counts) error {
 	if ops == 0 {
-		return errors.New("the warm-up used every key")
+		return fmt.Errorf("%w: the warm-up used every key", errAudit)
 	}
 	reads := ops * uint64(max(w.batch, 1))
 	var ok bool
 	switch w.source {
 	case fromMemory:
 		// Leaves room for a client's own polling, and for a key evicted by chance.
-		ok = c.loads+c.redisHits <= 10+reads/10_000
+		ok = c.loads+c.redis.hits <= 10+reads/10_000
 	case fromRedis:
-		ok = c.redisHits >= reads && c.loads == 0 && c.localHits == 0
+		ok = c.redis.hits >= reads && c.loads == 0 && c.localHits == 0
 	case fromOrigin:
 		ok = c.loads == reads
 	case fromAnywhere:
 		// Invalidations took effect, and the local tier still did most of the work.
-		ok = c.loads > 0 && c.redisHits < reads/2
+		ok = c.loads > 0 && c.redis.hits < reads/2
+	case fromFilter:
+		ok = c.filtered >= reads*95/100
+	case toRedis:
+		ok = c.redis.commands >= ops
+	case toOrigin:
+		ok = c.redis.commands >= ops && c.stores == ops
 	}
 	if !ok {
-		return fmt.Errorf("%d reads made %d loads, %d Redis hits and %d counted local hits",
-			reads, c.loads, c.redisHits, c.localHits)
+		return fmt.Errorf("%w: %d keys gave the counts %+v", errAudit, reads, c)
 	}
 	return nil
 }

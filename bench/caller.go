@@ -3,16 +3,17 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 )
 
 // A caller follows a script against one node. Its loops are the harness's whole
 // cost per operation, so they read no clock and write nothing shared.
 //
 // Calls get a context that cannot be cancelled: rueidis is slower with one that can.
-type caller[V any] struct {
-	node   cache[V]
+type caller[K comparable, V any] struct {
+	node   cache[K, V]
 	valid  func(*V, int) bool
-	keys   []string
+	keys   []K
 	script []step
 	repeat bool
 	burst  int
@@ -22,23 +23,26 @@ type caller[V any] struct {
 	_     [128]byte // keeps the next caller off these cache lines
 }
 
-func newCaller[V any](t *turn, node cache[V], m model[V], script []step) runner {
-	c := &caller[V]{
+func newCaller[K comparable, V any](t *turn, node cache[K, V], m model[V], keys []K, script []step) runner {
+	c := &caller[K, V]{
 		node:   node,
 		valid:  m.valid,
-		keys:   t.traffic.keys,
+		keys:   keys,
 		script: script,
 		repeat: t.source != fromOrigin,
-		burst:  t.burst(),
+		burst:  t.burstSize(),
+	}
+	if a, ok := node.(*action[K, V]); ok {
+		return &actionCaller[K, V]{c, a.do, max(t.width, 1)}
 	}
 	if t.batch > 0 {
-		return &batchCaller[V]{c, make([]string, t.batch)}
+		return &batchCaller[K, V]{c, make([]K, t.batch)}
 	}
 	return c
 }
 
 // take returns the next n steps, or as many as the script has left.
-func (c *caller[V]) take(n int) []step {
+func (c *caller[K, V]) take(n int) []step {
 	if c.next == len(c.script) && c.repeat {
 		c.next = 0
 	}
@@ -47,13 +51,13 @@ func (c *caller[V]) take(n int) []step {
 	return steps
 }
 
-func (c *caller[V]) run() (int, error) {
+func (c *caller[K, V]) run() (int, error) {
 	ctx := context.Background()
 	steps := c.take(c.burst)
 	for _, s := range steps {
 		key := c.keys[s.id]
 		if s.invalidate {
-			if err := c.node.(invalidator).Invalidate(ctx, key); err != nil {
+			if err := c.node.(invalidator[K]).Invalidate(ctx, key); err != nil {
 				return 0, err
 			}
 			continue
@@ -70,17 +74,17 @@ func (c *caller[V]) run() (int, error) {
 
 // A batchCaller reads many steps in one operation. Its script must be a whole
 // number of batches.
-type batchCaller[V any] struct {
-	*caller[V]
-	batch []string
+type batchCaller[K comparable, V any] struct {
+	*caller[K, V]
+	batch []K
 }
 
-func (c *batchCaller[V]) run() (int, error) {
+func (c *batchCaller[K, V]) run() (int, error) {
 	steps := c.take(len(c.batch))
 	for i, s := range steps {
 		c.batch[i] = c.keys[s.id]
 	}
-	values, err := c.node.(batcher[V]).GetMany(context.Background(), c.batch)
+	values, err := c.node.(batcher[K, V]).GetMany(context.Background(), c.batch)
 	if err != nil {
 		return 0, err
 	}
@@ -92,6 +96,27 @@ func (c *batchCaller[V]) run() (int, error) {
 	return 1, nil
 }
 
-func wrongValue(key string, got any) error {
-	return fmt.Errorf("wrong value for %s: %+v", key, got)
+// An actionCaller makes some call other than a read, on a run of keys at a
+// time, and counts each key as an operation. Its script must be disjoint.
+type actionCaller[K comparable, V any] struct {
+	*caller[K, V]
+	do    func(context.Context, []K) error
+	width int
+}
+
+func (c *actionCaller[K, V]) run() (int, error) {
+	steps := c.take(max(c.burst, c.width))
+	if len(steps) == 0 {
+		return 0, nil
+	}
+	for keys := range slices.Chunk(c.keys[steps[0].id:][:len(steps)], c.width) {
+		if err := c.do(context.Background(), keys); err != nil {
+			return 0, err
+		}
+	}
+	return len(steps), nil
+}
+
+func wrongValue(key, got any) error {
+	return fmt.Errorf("wrong value for %v: %+.200v", key, got)
 }

@@ -11,20 +11,20 @@ import (
 
 // goRedisCache is go-redis/cache with its TinyLFU local tier.
 type goRedisCache[V any] struct {
-	rdb   *redis.Client
+	rdb   redis.UniversalClient
 	cache *rediscache.Cache
 	load  func(context.Context, string) (V, error)
 }
 
-func openGoRedisCache[V any](s setup[V]) (cache[V], error) {
-	rdb, direct, err := dialGoRedis(&redis.Options{Addr: s.addr}, s.concurrent)
+func openGoRedisCache[V any](s setup[string, V]) (cache[string, V], error) {
+	rdb, direct, err := dialGoRedis(s.settings, nil)
 	if err != nil {
 		return nil, err
 	}
 	// The default codec adds compression, which every local hit would have to undo.
 	opts := &rediscache.Options{Redis: direct, Marshal: msgpack.Marshal, Unmarshal: msgpack.Unmarshal}
 	if s.local {
-		opts.LocalCache = rediscache.NewTinyLFU(localEntries, ttl)
+		opts.LocalCache = rediscache.NewTinyLFU(s.entries, ttl)
 	}
 	return &goRedisCache[V]{rdb, rediscache.New(opts), s.load}, nil
 }
@@ -39,7 +39,11 @@ func (c *goRedisCache[V]) Get(ctx context.Context, key string, dst *V) error {
 	if *dst, err = c.load(ctx, key); err != nil {
 		return err
 	}
-	return c.cache.Set(&rediscache.Item{Ctx: ctx, Key: key, Value: dst, TTL: ttl})
+	return c.Put(ctx, key, dst)
+}
+
+func (c *goRedisCache[V]) Put(ctx context.Context, key string, v *V) error {
+	return c.cache.Set(&rediscache.Item{Ctx: ctx, Key: key, Value: v, TTL: ttl})
 }
 
 func (c *goRedisCache[V]) Close() { c.rdb.Close() }

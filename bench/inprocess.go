@@ -13,31 +13,31 @@ import (
 // pointers, so that a hit copies the value only once.
 
 // copyOut gives the caller a value of its own, by code written for the type.
-func (s *setup[V]) copyOut(dst, cached *V) {
+func (s *setup[K, V]) copyOut(dst, cached *V) {
 	*dst = *cached
 	if s.isolate != nil {
 		s.isolate(dst)
 	}
 }
 
-type otterCache[V any] struct {
-	setup[V]
-	cache *otter.Cache[string, *V]
+type otterCache[K comparable, V any] struct {
+	setup[K, V]
+	cache *otter.Cache[K, *V]
 }
 
-func openOtter[V any](s setup[V]) (cache[V], error) {
-	c, err := otter.New(&otter.Options[string, *V]{
-		MaximumSize:      localEntries,
-		InitialCapacity:  localEntries,
-		ExpiryCalculator: otter.ExpiryWriting[string, *V](ttl),
+func openOtter[K comparable, V any](s setup[K, V]) (cache[K, V], error) {
+	c, err := otter.New(&otter.Options[K, *V]{
+		MaximumSize:      s.entries,
+		InitialCapacity:  s.entries,
+		ExpiryCalculator: otter.ExpiryWriting[K, *V](ttl),
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &otterCache[V]{s, c}, nil
+	return &otterCache[K, V]{s, c}, nil
 }
 
-func (c *otterCache[V]) Get(ctx context.Context, key string, dst *V) error {
+func (c *otterCache[K, V]) Get(ctx context.Context, key K, dst *V) error {
 	v, ok := c.cache.GetIfPresent(key)
 	if !ok {
 		loaded, err := c.load(ctx, key)
@@ -51,17 +51,17 @@ func (c *otterCache[V]) Get(ctx context.Context, key string, dst *V) error {
 	return nil
 }
 
-func (c *otterCache[V]) Close() { c.cache.StopAllGoroutines() }
+func (c *otterCache[K, V]) Close() { c.cache.StopAllGoroutines() }
 
 type sturdyCache[V any] struct {
-	setup[V]
+	setup[string, V]
 	cache *sturdyc.Client[*V]
 }
 
-func openSturdyc[V any](s setup[V]) (cache[V], error) {
+func openSturdyc[V any](s setup[string, V]) (cache[string, V], error) {
 	const shards, evictPercent = 256, 10
 	// Its sweeper never exits, and would keep this cache alive through later turns.
-	c := sturdyc.New[*V](localEntries, shards, ttl, evictPercent, sturdyc.WithNoContinuousEvictions())
+	c := sturdyc.New[*V](s.entries, shards, ttl, evictPercent, sturdyc.WithNoContinuousEvictions())
 	return &sturdyCache[V]{s, c}, nil
 }
 
@@ -82,14 +82,14 @@ func (c *sturdyCache[V]) Get(ctx context.Context, key string, dst *V) error {
 func (c *sturdyCache[V]) Close() {}
 
 type ristrettoCache[V any] struct {
-	setup[V]
+	setup[string, V]
 	cache *ristretto.Cache[string, *V]
 }
 
-func openRistretto[V any](s setup[V]) (cache[V], error) {
+func openRistretto[V any](s setup[string, V]) (cache[string, V], error) {
 	c, err := ristretto.NewCache(&ristretto.Config[string, *V]{
-		NumCounters:        10 * localEntries,
-		MaxCost:            localEntries,
+		NumCounters:        10 * int64(s.entries),
+		MaxCost:            int64(s.entries),
 		BufferItems:        64,
 		IgnoreInternalCost: true,
 	})

@@ -3,6 +3,9 @@
 //	go run .
 //	go run . -workloads '^redis' -contenders tiercache,rueidis -rounds 9
 //	go run . -workloads hot-key -contenders tiercache -cpuprofile cpu.prof
+//	go run . -workloads . -rounds 3 -duration 400ms -markdown
+//	go run . -charts charts
+//	go run . -studies . -traces traces
 //
 // In each round of a workload every contender takes one turn, and the order
 // rotates from round to round. A ratio is the median of the rounds' ratios, so
@@ -17,6 +20,8 @@ import (
 	"os/signal"
 	"runtime"
 	"syscall"
+
+	"github.com/tiercache/tiercache/bench/studies"
 )
 
 // ballastBytes stands for the rest of a service's heap. Without it the collector
@@ -34,10 +39,19 @@ func main() {
 	}
 }
 
-func run(opts options) (err error) {
+func run(opts options) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
+	var o owner
+	defer o.close()
+	if opts.studies != nil {
+		return studies.Run(ctx, &o, os.Stdout, opts.studies, opts.traces)
+	}
+	return runWorkloads(ctx, &o, opts)
+}
+
+func runWorkloads(ctx context.Context, o *owner, opts options) (err error) {
 	matches, err := plan(opts)
 	if err != nil {
 		return err
@@ -48,9 +62,8 @@ func run(opts options) (err error) {
 	}
 	defer func() { err = errors.Join(err, profiler.close()) }()
 
-	server := startServer()
-	defer server.close()
-	version, err := server.version(ctx)
+	servers := newServers(o)
+	version, err := servers.get(matches[0].topology).version(ctx)
 	if err != nil {
 		return err
 	}
@@ -58,17 +71,26 @@ func run(opts options) (err error) {
 	ballast := make([]byte, ballastBytes)
 	defer runtime.KeepAlive(ballast)
 
-	printHeading(os.Stdout, version, opts)
-	r := referee{server: server, profiler: profiler, rounds: opts.rounds, duration: opts.duration}
+	details, summarize := os.Stdout, printSummary
+	if opts.markdown {
+		details, summarize = os.Stderr, printMarkdown
+	}
+	printHeading(details, version, opts)
+	r := referee{servers: servers, profiler: profiler, rounds: opts.rounds, duration: opts.duration}
 	var results []result
 	for _, m := range matches {
 		res, err := r.play(ctx, m)
 		if err != nil {
 			return err
 		}
-		printResult(os.Stdout, res)
+		printResult(details, res)
+		if opts.charts != "" {
+			if err := saveChart(opts.charts, res); err != nil {
+				return err
+			}
+		}
 		results = append(results, res)
 	}
-	printSummary(os.Stdout, results)
+	summarize(os.Stdout, results)
 	return nil
 }

@@ -3,9 +3,7 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"time"
 )
 
 // A match is a workload and the contenders that enter it.
@@ -14,35 +12,41 @@ type match struct {
 	entrants []entrant
 }
 
-// An entrant is a contender bound to a type of value.
+// An entrant is a contender bound to a type of key and of value.
 type entrant struct {
 	name string
 	traits
-	takeTurn func(context.Context, *turn) (sample, error)
+	takeTurn func(context.Context, *turn) ([]sample, error)
 }
 
-// A valueType lets models of different types stand in one table of workloads.
-type valueType interface {
-	entrants() []entrant
-}
-
-func (m model[V]) entrants() []entrant {
+// enter lets contenders of different types stand in one table of workloads.
+func enter[K comparable, V any](kt keyType[K], m model[V], contenders []contender[K, V]) []entrant {
 	var entrants []entrant
-	for _, c := range contenders[V]() {
-		entrants = append(entrants, entrant{c.name, c.traits, func(ctx context.Context, t *turn) (sample, error) {
-			return takeTurn(ctx, t, c, m)
+	for _, c := range contenders {
+		entrants = append(entrants, entrant{c.name, c.traits, func(ctx context.Context, t *turn) ([]sample, error) {
+			return takeTurn(ctx, t, c, kt, m)
 		}})
 	}
 	return entrants
 }
 
+// reading enters every contender for plain reads of such keys and values.
+func reading[K comparable, V any](kt keyType[K], m model[V]) []entrant {
+	return enter(kt, m, readers[K, V]())
+}
+
+// without returns the entrants that have none of the names.
+func without(entrants []entrant, names ...string) []entrant {
+	return slices.DeleteFunc(slices.Clone(entrants), func(e entrant) bool { return slices.Contains(names, e.name) })
+}
+
 func plan(opts options) ([]match, error) {
 	var matches []match
-	for _, w := range workloads {
-		entrants := slices.DeleteFunc(w.values.entrants(), func(e entrant) bool {
+	for _, w := range selectWorkloads(opts.workloads) {
+		entrants := slices.DeleteFunc(slices.Clone(w.field), func(e entrant) bool {
 			return !w.admits(e.traits) || !slices.Contains(opts.contenders, e.name)
 		})
-		if opts.workloads.MatchString(w.name) && len(entrants) > 0 {
+		if len(entrants) > 0 {
 			matches = append(matches, match{&w, entrants})
 		}
 	}
@@ -50,42 +54,4 @@ func plan(opts options) ([]match, error) {
 		return nil, errors.New("no workload matches -workloads and suits -contenders; -h lists them")
 	}
 	return matches, nil
-}
-
-// A referee runs matches.
-type referee struct {
-	server   *server
-	profiler *profiler
-	rounds   int
-	duration time.Duration
-}
-
-func (r *referee) play(ctx context.Context, m match) (result, error) {
-	bar := newProgress(r.rounds * len(m.entrants))
-	defer bar.close()
-
-	res := result{workload: m.workload}
-	for _, e := range m.entrants {
-		res.scores = append(res.scores, score{name: e.name, traits: e.traits})
-	}
-	traffic := newTraffic(m.workload)
-	for round := range r.rounds {
-		for place := range m.entrants {
-			i := (round + place) % len(m.entrants)
-			e := m.entrants[i]
-			t := &turn{workload: m.workload, traffic: traffic, server: r.server, duration: r.duration}
-			if e.name == subjectName {
-				t.profiler = r.profiler
-			}
-
-			bar.begin(m.name, e.name)
-			s, err := e.takeTurn(ctx, t)
-			if err != nil {
-				return res, fmt.Errorf("%s, %s: %w", m.name, e.name, err)
-			}
-			bar.advance()
-			res.scores[i].samples = append(res.scores[i].samples, s)
-		}
-	}
-	return res, nil
 }

@@ -6,6 +6,8 @@ import "slices"
 type sample struct {
 	rate          float64 // operations a second
 	allocs, bytes float64 // for each operation, background work included
+	commands      float64 // that Redis ran for each, those within scripts included
+	redisCPU      float64 // microseconds for each
 }
 
 // A score is one contender's samples, in the order of the rounds.
@@ -17,11 +19,20 @@ type score struct {
 
 // median takes the median of each figure separately.
 func (s *score) median() sample {
-	var rates, allocs, bytes []float64
-	for _, x := range s.samples {
-		rates, allocs, bytes = append(rates, x.rate), append(allocs, x.allocs), append(bytes, x.bytes)
+	of := func(figure func(sample) float64) float64 {
+		xs := make([]float64, len(s.samples))
+		for i, x := range s.samples {
+			xs[i] = figure(x)
+		}
+		return median(xs)
 	}
-	return sample{median(rates), median(allocs), median(bytes)}
+	return sample{
+		rate:     of(func(x sample) float64 { return x.rate }),
+		allocs:   of(func(x sample) float64 { return x.allocs }),
+		bytes:    of(func(x sample) float64 { return x.bytes }),
+		commands: of(func(x sample) float64 { return x.commands }),
+		redisCPU: of(func(x sample) float64 { return x.redisCPU }),
+	}
 }
 
 // A ratio compares two contenders' rates within each round.

@@ -10,34 +10,41 @@ import (
 // rueidis pipelines concurrent calls by itself.
 type rueidisStore struct {
 	client rueidis.Client
-	local  bool
+	settings
 }
 
-func openRueidis[V any](s setup[V]) (cache[V], error) { return dialRueidis(s, 0) }
+func openRueidis[V any](s setup[string, V]) (cache[string, V], error) { return dialRueidis(s, 0) }
 
 // One connection makes deeper pipelines than the default few, but also leaves
 // one lock on the local tier. Which is faster depends on workload and machine.
-func openRueidisOneConn[V any](s setup[V]) (cache[V], error) { return dialRueidis(s, -1) }
+func openRueidisOneConn[V any](s setup[string, V]) (cache[string, V], error) {
+	return dialRueidis(s, -1)
+}
 
-func dialRueidis[V any](s setup[V], multiplex int) (cache[V], error) {
+func dialRueidis[V any](s setup[string, V], multiplex int) (cache[string, V], error) {
 	client, err := rueidis.NewClient(rueidis.ClientOption{
-		InitAddress:       []string{s.addr},
-		ForceSingleClient: true,
+		InitAddress:       s.addrs,
+		ForceSingleClient: !s.cluster(),
+		CacheSizeEachConn: s.bytes,
 		DisableCache:      !s.local,
 		PipelineMultiplex: multiplex,
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &aside[V]{&rueidisStore{client, s.local}, s.load}, nil
+	return &aside[V]{&rueidisStore{client, s.settings}, s.load}, nil
 }
 
-func (r *rueidisStore) Get(ctx context.Context, key string) (data string, err error) {
-	if cmd := r.client.B().Get().Key(key); r.local {
-		data, err = r.client.DoCache(ctx, cmd.Cache(), ttl).ToString()
-	} else {
-		data, err = r.client.Do(ctx, cmd.Build()).ToString()
+func (r *rueidisStore) Get(ctx context.Context, key string) (string, error) {
+	cmd := r.client.B().Get().Key(key)
+	if r.local {
+		return rueidisString(r.client.DoCache(ctx, cmd.Cache(), ttl))
 	}
+	return rueidisString(r.client.Do(ctx, cmd.Build()))
+}
+
+func rueidisString(reply rueidis.RedisResult) (string, error) {
+	data, err := reply.ToString()
 	if rueidis.IsRedisNil(err) {
 		return "", nil
 	}
@@ -45,7 +52,15 @@ func (r *rueidisStore) Get(ctx context.Context, key string) (data string, err er
 }
 
 func (r *rueidisStore) MGet(ctx context.Context, keys []string) ([]string, error) {
-	return r.client.Do(ctx, r.client.B().Mget().Key(keys...).Build()).AsStrSlice()
+	if !r.cluster() {
+		return r.client.Do(ctx, r.client.B().Mget().Key(keys...).Build()).AsStrSlice()
+	}
+	// MGET cannot cross slots. DoMulti sends one pipeline to each shard.
+	cmds := make(rueidis.Commands, len(keys))
+	for i, key := range keys {
+		cmds[i] = r.client.B().Get().Key(key).Build()
+	}
+	return collect(r.client.DoMulti(ctx, cmds...), rueidisString)
 }
 
 func (r *rueidisStore) Set(ctx context.Context, key string, data []byte) error {

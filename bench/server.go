@@ -2,79 +2,108 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"os"
-	"slices"
+	"errors"
 	"strconv"
+	"time"
 
 	"github.com/tiercache/tiercache/internal/redistest"
 )
 
-// A server is the benchmark's own Redis.
-type server struct {
-	owner owner
-	redis *redistest.Server
+// A topology is the kind of Redis that a workload runs on.
+type topology int
+
+const (
+	standalone topology = iota
+	distant             // standalone, behind a proxy that adds latency
+	clustered
+)
+
+const latency = time.Millisecond
+
+// servers starts each topology when it is first needed.
+type servers struct {
+	tb      redistest.TB
+	started map[topology]*server
 }
 
-func startServer() *server {
-	s := new(server)
-	s.redis = redistest.Start(&s.owner)
+func newServers(tb redistest.TB) *servers { return &servers{tb, map[topology]*server{}} }
+
+func (s *servers) get(t topology) *server {
+	if s.started[t] == nil {
+		s.started[t] = startServer(s.tb, t)
+	}
+	return s.started[t]
+}
+
+// A server is the benchmark's own Redis.
+type server struct {
+	addrs     []string // for the contenders
+	primaries []*redistest.Server
+	proxy     *redistest.Proxy // nil unless distant
+}
+
+func startServer(tb redistest.TB, t topology) *server {
+	if t == clustered {
+		c := redistest.StartCluster(tb, false)
+		return &server{addrs: c.Options().Addrs, primaries: c.Servers()}
+	}
+	// By default Redis would evict from client-side caches of a million keys.
+	redis := redistest.Start(tb, "--tracking-table-max-keys", "0")
+	s := &server{addrs: []string{redis.Addr()}, primaries: []*redistest.Server{redis}}
+	if t == distant {
+		s.proxy = redistest.NewProxy(tb, redis.Addr())
+		s.addrs[0] = s.proxy.Addr()
+	}
 	return s
 }
 
-func (s *server) addr() string { return s.redis.Addr() }
+// reset empties Redis, and lifts any latency so that setting up is quick.
+func (s *server) reset(ctx context.Context) (err error) {
+	if s.proxy != nil {
+		s.proxy.Heal()
+	}
+	for _, p := range s.primaries {
+		err = errors.Join(err, p.Client().FlushAll(ctx).Err())
+	}
+	return err
+}
 
-func (s *server) close() { s.owner.close() }
-
-func (s *server) flush(ctx context.Context) error { return s.redis.Client().FlushAll(ctx).Err() }
+func (s *server) addLatency() {
+	if s.proxy != nil {
+		s.proxy.SetDelay(latency)
+	}
+}
 
 func (s *server) version(ctx context.Context) (string, error) {
-	return s.info(ctx, "Server", "redis_version")
+	info := s.primaries[0].Client().InfoMap(ctx, "Server")
+	return info.Item("Server", "redis_version"), info.Err()
 }
 
-func (s *server) keyspaceHits(ctx context.Context) (uint64, error) {
-	hits, err := s.info(ctx, "Stats", "keyspace_hits")
-	if err != nil {
-		return 0, err
+// usage is the work that Redis has done, summed over its primaries.
+type usage struct {
+	hits       uint64
+	commands   uint64 // a script counts once, and so does each command it calls
+	cpuSeconds float64
+}
+
+func (u usage) since(before usage) usage {
+	return usage{u.hits - before.hits, u.commands - before.commands, u.cpuSeconds - before.cpuSeconds}
+}
+
+func (s *server) usage(ctx context.Context) (u usage, err error) {
+	for _, p := range s.primaries {
+		info := p.Client().InfoMap(ctx, "Stats", "CPU")
+		if info.Err() != nil {
+			return u, info.Err()
+		}
+		number := func(section, field string) float64 {
+			x, bad := strconv.ParseFloat(info.Item(section, field), 64)
+			err = errors.Join(err, bad)
+			return x
+		}
+		u.hits += uint64(number("Stats", "keyspace_hits"))
+		u.commands += uint64(number("Stats", "total_commands_processed"))
+		u.cpuSeconds += number("CPU", "used_cpu_user") + number("CPU", "used_cpu_sys")
 	}
-	return strconv.ParseUint(hits, 10, 64)
-}
-
-func (s *server) info(ctx context.Context, section, field string) (string, error) {
-	info := s.redis.Client().InfoMap(ctx, section)
-	return info.Item(section, field), info.Err()
-}
-
-// An owner stands in for the test that redistest expects.
-type owner struct {
-	cleanups []func()
-}
-
-func (o *owner) Helper() {}
-
-func (o *owner) Cleanup(f func()) { o.cleanups = append(o.cleanups, f) }
-
-func (o *owner) Skipf(format string, args ...any) { o.Fatalf(format, args...) }
-
-func (o *owner) Fatalf(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, "bench:", fmt.Sprintf(format, args...))
-	o.close()
-	os.Exit(1)
-}
-
-func (o *owner) TempDir() string {
-	dir, err := os.MkdirTemp("", "tiercache-bench-")
-	if err != nil {
-		o.Fatalf("%v", err)
-	}
-	o.Cleanup(func() { _ = os.RemoveAll(dir) })
-	return dir
-}
-
-func (o *owner) close() {
-	cleanups := o.cleanups
-	o.cleanups = nil // one of them may call Fatalf
-	for _, f := range slices.Backward(cleanups) {
-		f()
-	}
+	return u, err
 }

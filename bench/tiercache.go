@@ -9,19 +9,24 @@ import (
 )
 
 // tiercache has default settings, on a default go-redis client.
-type tiercache[V any] struct {
-	rdb    *redis.Client
+type tiercache[K comparable, V any] struct {
+	rdb    redis.UniversalClient
 	client *tiered.Client
-	cache  *tiered.Cache[string, V]
+	cache  *tiered.Cache[K, V]
 }
 
-func openTiercache[V any](s setup[V]) (cache[V], error) {
-	cfg := tiered.Config[string, V]{Name: "bench", TTL: ttl, Load: s.load}
+func openTiercache[K comparable, V any](s setup[K, V]) (cache[K, V], error) {
+	return newTiercache(s, tiered.Config[K, V]{})
+}
+
+// newTiercache opens a node with whatever cfg has beyond the defaults.
+func newTiercache[K comparable, V any](s setup[K, V], cfg tiered.Config[K, V]) (*tiercache[K, V], error) {
+	cfg.Name, cfg.TTL, cfg.Load, cfg.LocalBytes = "bench", ttl, s.load, int64(s.bytes)
 	if !s.local {
 		cfg.LocalBytes = 1 // nothing fits
 	}
 
-	c := &tiercache[V]{rdb: redis.NewClient(&redis.Options{Addr: s.addr})}
+	c := &tiercache[K, V]{rdb: newGoRedis(s.settings, nil)}
 	var err error
 	if c.client, err = tiered.NewClient(c.rdb, tiered.ClientConfig{}); err != nil {
 		c.rdb.Close()
@@ -34,22 +39,22 @@ func openTiercache[V any](s setup[V]) (cache[V], error) {
 	return c, nil
 }
 
-func (c *tiercache[V]) Get(ctx context.Context, key string, dst *V) (err error) {
+func (c *tiercache[K, V]) Get(ctx context.Context, key K, dst *V) (err error) {
 	*dst, err = c.cache.Get(ctx, key)
 	return err
 }
 
-func (c *tiercache[V]) GetMany(ctx context.Context, keys []string) (map[string]V, error) {
+func (c *tiercache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	return c.cache.GetMany(ctx, keys)
 }
 
-func (c *tiercache[V]) Invalidate(ctx context.Context, key string) error {
+func (c *tiercache[K, V]) Invalidate(ctx context.Context, key K) error {
 	return c.cache.Invalidate(ctx, key)
 }
 
-func (c *tiercache[V]) LocalHits() uint64 { return c.cache.Stats().LocalHits }
+func (c *tiercache[K, V]) Stats() tiered.Stats { return c.cache.Stats() }
 
-func (c *tiercache[V]) Close() {
+func (c *tiercache[K, V]) Close() {
 	c.client.Close()
 	c.rdb.Close()
 }

@@ -1,16 +1,6 @@
 package main
 
-import (
-	"fmt"
-	"math/rand/v2"
-	"strconv"
-)
-
-const keyPrefix = "product:"
-
-func keyOf(id int) string { return fmt.Sprintf("%s%07d", keyPrefix, id) }
-
-func idOf(key string) (int, error) { return strconv.Atoi(key[len(keyPrefix):]) }
+import "math/rand/v2"
 
 // A step is one operation on the key with this id.
 type step struct {
@@ -18,27 +8,19 @@ type step struct {
 	invalidate bool
 }
 
-// traffic is a workload worked out in advance, so that no turn pays for it and
-// every turn gets the same.
-type traffic struct {
-	keys    []string // by id
-	scripts [][]step // by caller
-}
-
-func newTraffic(w *workload) *traffic {
-	t := &traffic{keys: make([]string, w.keys), scripts: make([][]step, w.callers)}
-	for id := range t.keys {
-		t.keys[id] = keyOf(id)
-	}
-	for caller := range t.scripts {
+// newScripts works out each caller's steps in advance, so that no turn pays
+// for them and every turn gets the same.
+func newScripts(w *workload) [][]step {
+	scripts := make([][]step, w.callers)
+	for caller := range scripts {
 		rng := rand.New(rand.NewPCG(1, uint64(caller)))
 		script := w.pattern(w, caller, rng)
 		for i := range script {
 			script[i].invalidate = rng.Float64() < w.invalidations
 		}
-		t.scripts[caller] = script
+		scripts[caller] = script
 	}
-	return t
+	return scripts
 }
 
 // A pattern chooses the keys of one caller's script.
@@ -47,7 +29,7 @@ type pattern func(w *workload, caller int, rng *rand.Rand) []step
 // zipf has all callers favour the same few keys.
 func zipf(w *workload, _ int, rng *rand.Rand) []step {
 	ids := rand.NewZipf(rng, 1.01, 1, uint64(w.keys-1))
-	script := make([]step, 1<<17)
+	script := make([]step, max(1<<17, 2*w.keys))
 	for i := range script {
 		script[i].id = int32(ids.Uint64())
 	}
