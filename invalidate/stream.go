@@ -94,8 +94,9 @@ func New(store *l2.Store, sink Sink, opt Options) *Stream {
 	}
 	s.view.Store(newView(0))
 	limits := batch.Limits{Items: messageTargets, Bytes: messageBytes, Timeout: store.Timeout}
+	s.intents = batch.NewLane(s.senders, limits, s.sendIntents) // in order
+	limits.Depth = l2.BatchDepth
 	s.publisher = batch.NewLane(s.senders, limits, s.publish)
-	s.intents = batch.NewLane(s.senders, limits, s.sendIntents)
 	return s
 }
 

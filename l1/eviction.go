@@ -73,6 +73,7 @@ func (t *Table[K, T]) trimWindowLocked(leaving []*Entry[K, T]) []*Entry[K, T] {
 	// Ristretto is slow to give up room, so the window cannot count on all of its share.
 	room := min(t.window.budget, t.budget+t.budget/queueShare-(t.bytes-t.window.bytes))
 	for turns := len(t.byName); t.window.bytes > max(room, t.budget*minWindow/100); turns-- {
+		t.keeper.open()
 		e := t.window.oldest
 		t.window.remove(e)
 		hits := e.hits.Swap(0)

@@ -28,22 +28,27 @@ type keeper[K comparable, T any] struct {
 	queued  atomic.Int64 // bytes offered since the queue was last drained
 
 	mu    sync.RWMutex // Ristretto panics if Close races a write
-	cache *ristretto.Cache[uint64, *Entry[K, T]]
+	cache *ristretto.Cache[uint64, *Entry[K, T]] // its methods do nothing while it is nil
 }
 
-func newKeeper[K comparable, T any](budget int64, evicted func(*Entry[K, T])) (*keeper[K, T], error) {
-	cache, err := ristretto.NewCache(&ristretto.Config[uint64, *Entry[K, T]]{
-		MaxCost:            budget,
-		NumCounters:        min(max(budget/bytesPerCounter, 1024), maxCounters),
+// open starts Ristretto, whose sketch is too large to make for a table that
+// never outgrows its window. Table.mu must be held.
+func (k *keeper[K, T]) open() {
+	if k.cache != nil {
+		return
+	}
+	// It refuses only a size that is not positive, and a table that small holds nothing.
+	k.cache, _ = ristretto.NewCache(&ristretto.Config[uint64, *Entry[K, T]]{
+		MaxCost:            k.budget,
+		NumCounters:        min(max(k.budget/bytesPerCounter, 1024), maxCounters),
 		BufferItems:        64,
 		IgnoreInternalCost: true,
 		OnExit: func(e *Entry[K, T]) {
 			if e != nil { // Del reports absent keys too
-				evicted(e)
+				k.evicted(e)
 			}
 		},
 	})
-	return &keeper[K, T]{budget: budget, evicted: evicted, cache: cache}, err
 }
 
 // count tells Ristretto of reads of e. The Table must not be closed.

@@ -69,7 +69,7 @@ type Table[K comparable, T any] struct {
 }
 
 // New returns a Table whose entries take about budget bytes of heap at most.
-func New[K comparable, T any](budget int64) (*Table[K, T], error) {
+func New[K comparable, T any](budget int64) *Table[K, T] {
 	t := &Table[K, T]{
 		index:  xsync.NewMap[K, *Entry[K, T]](),
 		seed:   maphash.MakeSeed(),
@@ -77,9 +77,8 @@ func New[K comparable, T any](budget int64) (*Table[K, T], error) {
 		budget: budget,
 		window: window[K, T]{budget: budget * firstWindow / 100},
 	}
-	var err error
-	t.keeper, err = newKeeper(budget-t.window.budget, t.evicted)
-	return t, err
+	t.keeper = &keeper[K, T]{budget: budget - t.window.budget, evicted: t.evicted}
+	return t
 }
 
 // Get returns the entry for key, or nil.

@@ -10,10 +10,7 @@ import (
 type table struct{ *Table[int, int] }
 
 func newTable(t *testing.T, budget int64) table {
-	tab, err := New[int, int](budget)
-	if err != nil {
-		t.Fatal(err)
-	}
+	tab := New[int, int](budget)
 	t.Cleanup(tab.Close)
 	return table{tab}
 }

@@ -16,6 +16,9 @@ const (
 	batchBytes = 4 << 20
 )
 
+// BatchDepth is how many batches of a kind are under way at once on a slow link.
+const BatchDepth = 4
+
 // A Shard is one primary: the only one, unless Redis is a Cluster.
 type Shard struct {
 	store  *Store
@@ -31,7 +34,7 @@ type Shard struct {
 func newShard(store *Store, node *redis.Client) *Shard {
 	// The clone shares the user's pool and hooks, but not their long timeouts.
 	sh := &Shard{store: store, client: node.WithTimeout(store.Timeout), group: tasks.NewGroup()}
-	limits := batch.Limits{Items: batchKeys, Bytes: batchBytes, Timeout: store.Timeout}
+	limits := batch.Limits{Items: batchKeys, Bytes: batchBytes, Timeout: store.Timeout, Depth: BatchDepth}
 	sh.reads = batch.NewLane(sh.group, limits, sh.sendReads)
 	sh.writes = batch.NewLane(sh.group, limits, sh.sendWrites)
 	return sh

@@ -117,11 +117,8 @@ func (c *Cache[K, V]) start() (err error) {
 			return err
 		}
 	}
-	if c.local, err = l1.New[K, item[V]](c.cfg.LocalBytes); err != nil {
-		return err
-	}
+	c.local = l1.New[K, item[V]](c.cfg.LocalBytes)
 	if _, taken := c.client.caches.byName.LoadOrStore(c.cfg.Name, c); taken {
-		c.local.Close()
 		return errors.New("setting Name is taken by another cache of this client")
 	}
 	c.missed() // all that came before

@@ -68,8 +68,7 @@ type localTier struct {
 }
 
 func newLocalTier(l *lab, budget int64) *localTier {
-	table, err := l1.New[string, struct{}](budget)
-	l.must(err)
+	table := l1.New[string, struct{}](budget)
 	l.Cleanup(table.Close)
 	return &localTier{Table: table}
 }

@@ -5,11 +5,13 @@ package batch
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/tiercache/tiercache/internal/clock"
 	"github.com/tiercache/tiercache/internal/tasks"
 )
 
@@ -19,6 +21,10 @@ const MaxQueued = 2048
 // heavy is the size from which searching a batch for an equal item costs less
 // than sending the item twice.
 const heavy = 8 << 10
+
+// slowTrip is the round trip from which waiting for the batch ahead costs more
+// than sending a smaller one beside it.
+const slowTrip = 400 * time.Microsecond
 
 // Errors of a Lane's own.
 var (
@@ -32,19 +38,25 @@ type Limits struct {
 	Items   int
 	Bytes   int
 	Timeout time.Duration
+	// Depth is how many batches may be under way when round trips are slow. With
+	// one, or zero, they are sent in order.
+	Depth int
 }
 
-// A Lane sends batches one after another. Callers wait on their batch, never
+// A Lane sends batches. Callers wait on their batch, never
 // on the send, so their deadlines hold even if it ignores its context.
 type Lane[In comparable, Out any] struct {
 	send   func(context.Context, []In) ([]Out, error)
 	limits Limits
 	group  *tasks.Group
-	idle   chan *batch[In, Out] // hands a batch to a parked sender
+	idle   chan struct{} // wakes a parked sender
 
 	mu      sync.Mutex
 	queue   []*batch[In, Out] // not yet sent; only the last takes new items
-	sending *batch[In, Out]
+	senders int               // sending, or about to
+	waking  bool              // one of them has yet to take a batch
+	fastest time.Duration     // of the recent round trips
+	usual   int               // the size of the last batch
 }
 
 type batch[In comparable, Out any] struct {
@@ -61,7 +73,7 @@ type batch[In comparable, Out any] struct {
 // NewLane returns a Lane whose senders run in group. send returns one result
 // for each item, in order.
 func NewLane[In comparable, Out any](group *tasks.Group, limits Limits, send func(context.Context, []In) ([]Out, error)) *Lane[In, Out] {
-	return &Lane[In, Out]{send: send, limits: limits, group: group, idle: make(chan *batch[In, Out])}
+	return &Lane[In, Out]{send: send, limits: limits, group: group, idle: make(chan struct{})}
 }
 
 // A Ticket stands for one item in a Lane.
@@ -87,7 +99,7 @@ func (l *Lane[In, Out]) Add(item In, bytes int) (Ticket[In, Out], error) {
 		if n == MaxQueued {
 			return Ticket[In, Out]{}, ErrBacklog
 		}
-		l.queue = append(l.queue, &batch[In, Out]{lane: l, done: make(chan struct{})})
+		l.queue = append(l.queue, &batch[In, Out]{lane: l, in: make([]In, 0, l.usual), done: make(chan struct{})})
 		n++
 	}
 	b := l.queue[n-1]
@@ -102,31 +114,25 @@ func (t Ticket[In, Out]) Send() {
 		return
 	}
 	l := t.batch.lane
-	var b *batch[In, Out]
 	l.mu.Lock()
-	if l.sending == nil {
-		b = l.takeLocked()
-	}
+	wake := l.addSenderLocked()
 	l.mu.Unlock()
-	if b == nil {
-		return
-	}
-	select {
-	case l.idle <- b:
-	default:
-		if !l.group.Go(func() { l.work(b) }) {
-			l.abort(b, ErrStopped)
-		}
+	if wake {
+		l.wake()
 	}
 }
 
 // Wait sends the item and returns its result.
 func (t Ticket[In, Out]) Wait(ctx context.Context) (out Out, err error) {
 	t.Send()
-	select {
-	case <-t.batch.done:
-	case <-ctx.Done():
-		return out, ctx.Err()
+	if ended := ctx.Done(); ended == nil {
+		<-t.batch.done
+	} else {
+		select {
+		case <-t.batch.done:
+		case <-ended:
+			return out, ctx.Err()
+		}
 	}
 	if t.batch.err != nil {
 		return out, t.batch.err
@@ -134,59 +140,102 @@ func (t Ticket[In, Out]) Wait(ctx context.Context) (out Out, err error) {
 	return t.batch.out[t.index], nil
 }
 
-// takeLocked makes the oldest queued batch, if any, the one being sent.
-func (l *Lane[In, Out]) takeLocked() *batch[In, Out] {
-	l.sending = nil
-	if len(l.queue) > 0 {
-		l.sending = l.queue[0]
-		l.sending.left.Store(true)
-		l.queue = slices.Delete(l.queue, 0, 1)
+// addSenderLocked reports whether the caller must wake one more sender.
+func (l *Lane[In, Out]) addSenderLocked() bool {
+	if l.waking || len(l.queue) == 0 || l.senders > 0 && (l.senders >= l.limits.Depth || l.fastest < slowTrip) {
+		return false
 	}
-	return l.sending
+	l.senders, l.waking = l.senders+1, true
+	return true
 }
 
-// work sends b and those behind it. It then parks rather than exits, since a
+func (l *Lane[In, Out]) wake() {
+	select {
+	case l.idle <- struct{}{}:
+	default:
+		if !l.group.Go(l.work) {
+			l.abort(nil, ErrStopped)
+		}
+	}
+}
+
+// work sends until the queue is empty. It then parks rather than exits, since a
 // new goroutine would have to grow its stack again.
-func (l *Lane[In, Out]) work(b *batch[In, Out]) {
+func (l *Lane[In, Out]) work() {
 	for {
-		for b != nil {
-			b = l.trip(b)
+		for b := l.take(true); b != nil && l.trip(b); b = l.take(false) {
 		}
 		select {
-		case b = <-l.idle:
+		case <-l.idle:
 		case <-l.group.Context().Done():
 			return
 		}
 	}
 }
 
-// trip sends b and returns the batch to send next.
-func (l *Lane[In, Out]) trip(b *batch[In, Out]) (next *batch[In, Out]) {
+// take returns the oldest queued batch. With none, its caller is a sender no more.
+func (l *Lane[In, Out]) take(woken bool) *batch[In, Out] {
+	l.mu.Lock()
+	if l.usual > 1 && len(l.queue) > 0 && len(l.queue[0].in) < l.usual {
+		// The callers whom the last batch woke are about to ask again.
+		l.mu.Unlock()
+		runtime.Gosched()
+		l.mu.Lock()
+	}
+	l.waking = l.waking && !woken
+	if len(l.queue) == 0 {
+		l.senders--
+		l.mu.Unlock()
+		return nil
+	}
+	b := l.queue[0]
+	b.left.Store(true)
+	l.queue, l.usual = slices.Delete(l.queue, 0, 1), len(b.in)
+	wake := l.addSenderLocked()
+	l.mu.Unlock()
+	if wake {
+		l.wake()
+	}
+	return b
+}
+
+// trip sends b, and reports whether it came back in time.
+func (l *Lane[In, Out]) trip(b *batch[In, Out]) bool {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	timer := time.AfterFunc(l.limits.Timeout, func() {
 		l.abort(b, ErrTimeout)
 		cancel()
 	})
+	sent := clock.Now()
 	out, err := l.send(ctx, b.in)
 	if !timer.Stop() {
-		return nil
+		return false
 	}
-
+	took := clock.Now() - sent
 	l.mu.Lock()
-	next = l.takeLocked()
+	l.fastest = min(took, l.fastest+took/8)
 	l.mu.Unlock()
+
 	b.out, b.err = out, err
 	close(b.done)
-	return next
+	return true
 }
 
-// abort fails b and all behind it, who would otherwise wait one timeout each.
+// abort gives up on a sender and its batch, if it has one. It fails the queue
+// too, which would otherwise wait one timeout for each batch.
 func (l *Lane[In, Out]) abort(b *batch[In, Out], err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for ; b != nil; b = l.takeLocked() {
+	if l.senders--; b == nil {
+		l.waking = false
+	} else {
+		l.queue = append(l.queue, b)
+	}
+	for _, b := range l.queue {
+		b.left.Store(true)
 		b.err = err
 		close(b.done)
 	}
+	l.queue = nil
 }

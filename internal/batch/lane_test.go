@@ -40,6 +40,7 @@ func (r *rig) send(item, bytes int) Ticket[int, int] {
 		r.t.Fatal(err)
 	}
 	ticket.Send()
+	synctest.Wait()
 	return ticket
 }
 
