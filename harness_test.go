@@ -292,6 +292,13 @@ func (t *tap) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessP
 	}
 }
 
+func hasWord(cmd redis.Cmder, word string) bool {
+	return slices.ContainsFunc(cmd.Args(), func(arg any) bool {
+		text, ok := arg.(*string)
+		return arg == any(word) || ok && *text == word
+	})
+}
+
 func (t *tap) match(cmd redis.Cmder) (rules []*tapRule) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -299,12 +306,12 @@ func (t *tap) match(cmd redis.Cmder) (rules []*tapRule) {
 		t.counts = make(map[string]int)
 	}
 	for _, word := range []string{reads, "claim", "fill", "renew"} {
-		if slices.Contains(cmd.Args(), any(word)) {
+		if hasWord(cmd, word) {
 			t.counts[word]++
 		}
 	}
 	t.after = slices.DeleteFunc(t.after, func(rule *tapRule) bool {
-		matches := slices.Contains(cmd.Args(), any(rule.word))
+		matches := hasWord(cmd, rule.word)
 		if matches {
 			rules = append(rules, rule)
 		}

@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"fmt"
 	"reflect"
+	"slices"
 	"unsafe"
 )
 
@@ -77,6 +78,7 @@ func (b *builtin[V]) Decode(data []byte, v *V) error {
 type Type[V any] struct {
 	codec       Codec[V]
 	plan        *node
+	sharable    bool
 	fingerprint uint64
 	clone       func(*V) V // replaces the plan's copy when not nil
 }
@@ -103,6 +105,7 @@ func Study[V any](c Codec[V], version string) (*Type[V], error) {
 			t.clone = t.recode
 		}
 	}
+	t.sharable = t.plan.family == familyMsgpack && t.plan.isPlain() && !t.plan.scalar
 	t.fingerprint = fingerprint(c.Name(), version, t.plan)
 	return t, nil
 }
@@ -157,6 +160,32 @@ func (t *Type[V]) Decode(payload []byte, v *V) error {
 		return fmt.Errorf("codec: decoding %v: %w", t.plan.typ, err)
 	}
 	return nil
+}
+
+// maxShared bounds what one small string of a value can keep from being freed.
+const maxShared = 1 << 10
+
+// Adopt is Decode followed by HeapSize, for a payload that will never change.
+// The strings of a small, flat value then refer to it, rather than take an
+// allocation each, and the size returned is the payload's.
+func (t *Type[V]) Adopt(payload []byte, v *V) (heap int64, err error) {
+	small := len(payload) > 0 && len(payload) <= maxShared && payload[0] == byte(familyMsgpack)
+	if small && t.sharable && decodeMsgpack(payload[1:], t.plan, unsafe.Pointer(v), true) == nil {
+		return int64(allocSize(uintptr(len(payload)), true)), nil
+	}
+	*v = *new(V)
+	if err := t.Decode(payload, v); err != nil {
+		return 0, err
+	}
+	return t.HeapSize(v), nil
+}
+
+// isPlain reports whether decoding runs none of the user's code, and allocates only strings.
+func (n *node) isPlain() bool {
+	if n.kind == reflect.Array && n.method == nil {
+		return n.elem.isPlain()
+	}
+	return n.isTime || n.flat && n.method == nil && !slices.ContainsFunc(n.fields, func(f field) bool { return f.visible() && !f.node.isPlain() })
 }
 
 func (t *Type[V]) decode(data []byte, v *V) (err error) {

@@ -1,8 +1,8 @@
 package codec
 
 import (
-	"bytes"
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"io"
 	"reflect"
@@ -22,14 +22,40 @@ var (
 
 type decoder struct {
 	*msgpack.Decoder
-	in   bytes.Reader
-	data []byte
+	in input
+
+	// shared makes strings refer to the input, rather than copy it.
+	shared bool
 
 	// unclaimed is the input that no length read so far accounts for.
 	// Comparing each length with the unread input alone would let every
 	// level of a nested value claim the same bytes again.
 	unclaimed int
 }
+
+// An input is the unread bytes. The decoder takes the commonest forms straight
+// from it, and leaves the others to package msgpack.
+type input []byte
+
+func (in *input) Read(p []byte) (int, error) {
+	n := copy(p, *in)
+	if *in = (*in)[n:]; n < len(p) {
+		return n, io.ErrUnexpectedEOF
+	}
+	return n, nil
+}
+
+func (in *input) ReadByte() (byte, error) {
+	if len(*in) == 0 {
+		return 0, io.ErrUnexpectedEOF
+	}
+	b := (*in)[0]
+	*in = (*in)[1:]
+	return b, nil
+}
+
+// UnreadByte is there to keep package msgpack from buffering. Only its PeekCode needs it.
+func (*input) UnreadByte() error { return errors.ErrUnsupported }
 
 var decoders = sync.Pool{New: func() any {
 	d := new(decoder)
@@ -39,22 +65,21 @@ var decoders = sync.Pool{New: func() any {
 
 func newDecoder(data []byte) *decoder {
 	d := decoders.Get().(*decoder)
-	d.in.Reset(data)
-	d.data, d.unclaimed = data, len(data)
+	d.in, d.unclaimed, d.shared = data, len(data), false
 	return d
 }
 
 func (d *decoder) release() {
-	d.in.Reset(nil)
-	d.data = nil
+	d.in = nil
 	decoders.Put(d)
 }
 
-func decodeMsgpack(data []byte, n *node, p unsafe.Pointer) error {
+func decodeMsgpack(data []byte, n *node, p unsafe.Pointer, shared bool) error {
 	d := newDecoder(data)
+	d.shared = shared
 	defer d.release()
 	err := d.decode(n, p, 0)
-	if err == nil && d.in.Len() > 0 {
+	if err == nil && len(d.in) > 0 {
 		return errTrailing
 	}
 	return err
@@ -112,7 +137,11 @@ func (d *decoder) decode(n *node, p unsafe.Pointer, depth int) (err error) {
 	case reflect.String:
 		var b []byte
 		b, err = d.bytes()
-		*(*string)(p) = string(b)
+		if d.shared && len(b) > 0 {
+			*(*string)(p) = unsafe.String(&b[0], len(b))
+		} else {
+			*(*string)(p) = string(b)
+		}
 	case reflect.Pointer:
 		err = d.pointer(n, p, depth)
 	case reflect.Interface:
@@ -127,32 +156,48 @@ func (d *decoder) decode(n *node, p unsafe.Pointer, depth int) (err error) {
 	return err
 }
 
-func (d *decoder) rest() []byte { return d.data[len(d.data)-d.in.Len():] }
-
 // peek returns the next byte, or 0 at the end, which the next read reports.
 func (d *decoder) peek() byte {
-	if rest := d.rest(); len(rest) > 0 {
-		return rest[0]
+	if len(d.in) > 0 {
+		return d.in[0]
 	}
 	return 0
 }
 
 // take consumes n bytes and returns them without copying.
 func (d *decoder) take(n int) ([]byte, error) {
-	rest := d.rest()
-	if n < 0 || n > len(rest) {
+	if n < 0 || n > len(d.in) {
 		return nil, io.ErrUnexpectedEOF
 	}
-	d.in.Reset(rest[n:])
-	return rest[:n], nil
+	taken := d.in[:n]
+	d.in = d.in[n:]
+	return taken, nil
 }
 
 func (d *decoder) bytes() ([]byte, error) {
+	if c := d.peek(); msgpcode.IsFixedString(c) {
+		d.in = d.in[1:]
+		return d.take(int(c & msgpcode.FixedStrMask))
+	}
 	n, err := d.DecodeBytesLen()
 	if err != nil {
 		return nil, err
 	}
 	return d.take(n)
+}
+
+func (d *decoder) int64() (i int64, err error) {
+	switch c := d.peek(); {
+	case len(d.in) >= 1 && c <= msgpcode.PosFixedNumHigh:
+		i, d.in = int64(c), d.in[1:]
+	case len(d.in) >= 3 && c == msgpcode.Uint16:
+		i, d.in = int64(binary.BigEndian.Uint16(d.in[1:])), d.in[3:]
+	case len(d.in) >= 5 && c == msgpcode.Uint32:
+		i, d.in = int64(binary.BigEndian.Uint32(d.in[1:])), d.in[5:]
+	default:
+		return d.DecodeInt64()
+	}
+	return i, nil
 }
 
 // claim sets input aside for count values of at least size bytes each, before
@@ -180,7 +225,7 @@ type integer interface {
 
 func decodeInt[T integer](d *decoder, p unsafe.Pointer) error {
 	unsigned := d.peek() == msgpcode.Uint64 // the one form that an int64 may not hold
-	i, err := d.DecodeInt64()
+	i, err := d.int64()
 	v := T(i)
 	if err == nil && (int64(v) != i || (v < 0) != (i < 0 && !unsigned)) {
 		return errRange
@@ -204,7 +249,7 @@ func (d *decoder) time(t *time.Time) error {
 	}
 	var parts [3]int64
 	for i := range n {
-		if parts[i], err = d.DecodeInt64(); err != nil {
+		if parts[i], err = d.int64(); err != nil {
 			return err
 		}
 	}
@@ -327,7 +372,7 @@ func (d *decoder) structure(n *node, p unsafe.Pointer, depth int) error {
 func wellFormed(data []byte) (err error) {
 	d := newDecoder(data)
 	defer d.release()
-	for d.in.Len() > 0 && err == nil {
+	for len(d.in) > 0 && err == nil {
 		err = d.skip(0)
 	}
 	return err

@@ -27,7 +27,7 @@ type keeper[K comparable, T any] struct {
 	evicted func(*Entry[K, T])
 	queued  atomic.Int64 // bytes offered since the queue was last drained
 
-	mu    sync.RWMutex // Ristretto panics if Close races a write
+	mu    sync.RWMutex                           // Ristretto panics if Close races a write
 	cache *ristretto.Cache[uint64, *Entry[K, T]] // its methods do nothing while it is nil
 }
 

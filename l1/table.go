@@ -13,8 +13,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"unsafe"
-
-	"github.com/puzpuzpuz/xsync/v4"
 )
 
 const (
@@ -22,22 +20,23 @@ const (
 	// read in flight its place in the table, and costs stored entries nothing.
 	stripes = 4096
 	// bookkeeping is the heap that the two indexes and Ristretto spend on an entry.
-	bookkeeping = 200
+	bookkeeping = 160
 )
 
 // An Entry is a value in a Table. Value must not change once the entry is Put.
 type Entry[K comparable, T any] struct {
-	stamp   Stamp
+	// What a hit reads comes first, to share a cache line.
+	key     K
+	hash    uint32        // of key
 	hits    atomic.Uint32 // since the eviction policy last looked
+	stamp   Stamp
+	chain   atomic.Pointer[Entry[K, T]]
 	suspect atomic.Bool
+	place   place // guarded by Table.mu, as are the last three
 	Value   T
 
-	key  K
-	name uint64 // hashed
-	cost int64
-
-	// Guarded by Table.mu.
-	place      place
+	name       uint64 // hashed
+	cost       int64
 	leftAt     int64 // see balance.passed
 	prev, next *Entry[K, T]
 }
@@ -51,7 +50,7 @@ func (e *Entry[K, T]) Suspect() bool { return e.suspect.Load() }
 // A Table maps keys to entries. Each key also has a name, its text form, by
 // which it is invalidated. A Table is safe for concurrent use.
 type Table[K comparable, T any] struct {
-	index   *xsync.Map[K, *Entry[K, T]]
+	index   index[K, T]
 	cleared Mark
 	seed    maphash.Seed
 	budget  int64
@@ -71,19 +70,24 @@ type Table[K comparable, T any] struct {
 // New returns a Table whose entries take about budget bytes of heap at most.
 func New[K comparable, T any](budget int64) *Table[K, T] {
 	t := &Table[K, T]{
-		index:  xsync.NewMap[K, *Entry[K, T]](),
 		seed:   maphash.MakeSeed(),
 		byName: make(map[uint64]*Entry[K, T]),
 		budget: budget,
 		window: window[K, T]{budget: budget * firstWindow / 100},
 	}
+	t.index.init()
 	t.keeper = &keeper[K, T]{budget: budget - t.window.budget, evicted: t.evicted}
 	return t
 }
 
 // Get returns the entry for key, or nil.
 func (t *Table[K, T]) Get(key K) *Entry[K, T] {
-	e, _ := t.index.Load(key)
+	e, sure := t.index.find(key)
+	if !sure {
+		t.mu.Lock()
+		e, _ = t.index.find(key)
+		t.mu.Unlock()
+	}
 	if e == nil || t.cleared.Since(e.stamp) {
 		return nil
 	}
@@ -107,7 +111,7 @@ func (t *Table[K, T]) unchanged(name uint64, s Stamp) bool {
 // Put stores the new entry e, learned after taking s, unless its name has been
 // invalidated since. heap is the memory that e's key and value point to.
 func (t *Table[K, T]) Put(e *Entry[K, T], key K, name string, s Stamp, heap int64) {
-	e.key, e.name, e.stamp = key, maphash.String(t.seed, name), s
+	e.key, e.hash, e.name, e.stamp = key, t.index.hash(key), maphash.String(t.seed, name), s
 	e.cost = int64(unsafe.Sizeof(*e)) + bookkeeping + heap
 
 	t.mu.Lock()
@@ -117,15 +121,21 @@ func (t *Table[K, T]) Put(e *Entry[K, T], key K, name string, s Stamp, heap int6
 		t.mu.Unlock()
 		return
 	}
-	old := t.byName[e.name]
-	oldKept := old != nil && t.replaceLocked(old, e)
-	if t.fits(e) {
+	old, fits := t.byName[e.name], e.cost <= t.budget/2
+	oldKept := false
+	if old != nil {
+		e.hits.Store(max(old.hits.Load(), 1))
+		oldKept = t.unlinkLocked(old)
+	}
+	if fits {
 		t.rebalanceLocked(e)
 		t.keeper.count(e, 1)
-		t.index.Store(key, e)
 		t.byName[e.name] = e
 		t.bytes += e.cost
 		t.window.push(e)
+		t.index.put(old, e)
+	} else {
+		t.index.put(old, nil)
 	}
 	var few [4]*Entry[K, T]
 	leaving := t.trimWindowLocked(few[:0])
@@ -137,18 +147,6 @@ func (t *Table[K, T]) Put(e *Entry[K, T], key K, name string, s Stamp, heap int6
 	for _, e := range leaving {
 		t.keeper.offer(e)
 	}
-}
-
-func (t *Table[K, T]) fits(e *Entry[K, T]) bool { return e.cost <= t.budget/2 }
-
-// replaceLocked makes way for e. Where it can, it leaves old in the index for
-// e to overwrite, so that no lookup falls between the two.
-func (t *Table[K, T]) replaceLocked(old, e *Entry[K, T]) (wasKept bool) {
-	e.hits.Store(max(old.hits.Load(), 1))
-	if old.key == e.key && t.fits(e) {
-		return t.unlinkLocked(old)
-	}
-	return t.removeLocked(old)
 }
 
 // Drop removes the entry of that name, and voids the reads of it under way.
@@ -210,7 +208,7 @@ func (t *Table[K, T]) Close() {
 }
 
 func (t *Table[K, T]) removeLocked(e *Entry[K, T]) (wasKept bool) {
-	t.index.Delete(e.key)
+	t.index.put(e, nil)
 	return t.unlinkLocked(e)
 }
 

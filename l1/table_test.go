@@ -67,7 +67,7 @@ func (t table) check(tt *testing.T, budget int64) {
 	defer t.mu.Unlock()
 	var all, inside int64
 	for _, e := range t.byName {
-		if indexed, _ := t.index.Load(e.key); indexed != e || e.place == nowhere {
+		if indexed, _ := t.index.find(e.key); indexed != e || e.place == nowhere {
 			tt.Fatalf("entry %d is out of place", e.key)
 		}
 		if kept, _ := t.keeper.cache.Get(e.name); e.place != inWindow && kept != e {
@@ -78,7 +78,7 @@ func (t table) check(tt *testing.T, budget int64) {
 	for e := t.window.oldest; e != nil; e = e.next {
 		inside += e.cost
 	}
-	if all != t.bytes || inside != t.window.bytes || len(t.byName) != t.index.Size() || all > budget*5/4 {
+	if all != t.bytes || inside != t.window.bytes || len(t.byName) != t.index.size || all > budget*5/4 {
 		tt.Fatalf("entries cost %d, %d of it in the window; the table counts %d and %d", all, inside, t.bytes, t.window.bytes)
 	}
 }
@@ -106,4 +106,28 @@ func TestRandomTrafficKeepsTheBooks(t *testing.T) {
 	}
 	workers.Wait()
 	tab.check(t, budget)
+}
+
+func TestLookupsSurviveGrowthAndReplacement(t *testing.T) {
+	tab := newTable(t, 1<<30)
+	tab.put(0, 0, Now(), 0)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for key := range 100_000 {
+			tab.put(key, key, Now(), 0)
+			tab.put(0, 0, Now(), 0)
+		}
+	}()
+	for {
+		select {
+		case <-done:
+			return
+		default:
+			if tab.Get(0) == nil {
+				t.Error("a lookup missed a key that was there all along")
+				<-done
+			}
+		}
+	}
 }

@@ -26,6 +26,9 @@ const (
 	headSize = leaseStart + leaseSize + 8
 )
 
+// Overhead is the size of an envelope without lease, tags and payload.
+const Overhead = int64(leaseStart + recordSize)
+
 // An Envelope is what a Redis key holds: a lease, a record, both or neither.
 type Envelope struct {
 	Sighting

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"time"
+	"unsafe"
 
 	"github.com/tiercache/tiercache/internal/clock"
 )
@@ -26,9 +27,11 @@ var leaseScript = NewScript(leaseSource)
 type write struct {
 	verb     string
 	expected string
-	data     []byte
+	data     string
 	number   int64
 }
+
+func unsafeString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 func (w write) at(key string) Op {
 	return Op{request: request{key, &w}, size: len(key) + len(w.data)}
@@ -59,14 +62,14 @@ func (l Lease) token() string { return string(appendWords(nil, l.Token)) }
 // record stays readable. Otherwise it replies with what is there, and asks the
 // holder of a lease to announce its end. The key may hold about size bytes.
 func Claim(key string, seen Sighting, l Lease, size int) Op {
-	op := write{"claim", seen.head, l.seal(), int64(seen.recordAt)}.at(key)
+	op := write{"claim", seen.head, unsafeString(l.seal()), int64(seen.recordAt)}.at(key)
 	op.size += size
 	return op
 }
 
 // Seize takes the lease on key from whoever holds it, and keeps the record
 // readable. It replies with that record's checksum, for [Envelope.Holds].
-func Seize(key string, l Lease) Op { return write{verb: "seize", data: l.seal()}.at(key) }
+func Seize(key string, l Lease) Op { return write{verb: "seize", data: unsafeString(l.seal())}.at(key) }
 
 // Holds reports whether e has the record, or the lack of one, that a Seize found.
 func (e *Envelope) Holds(seized string) bool {
@@ -92,7 +95,9 @@ func (s *Store) Keep(key string, l Lease) (stop func()) {
 }
 
 // Renew moves the deadline of a lease still held to l's. It never creates one.
-func Renew(key string, l Lease) Op { return write{"renew", l.token(), l.seal(), 0}.at(key) }
+func Renew(key string, l Lease) Op {
+	return write{"renew", l.token(), unsafeString(l.seal()), 0}.at(key)
+}
 
 // Fill ends a lease still held by storing a sealed record, for keep or, if that
 // is clock.Never or more, without expiry.
@@ -101,7 +106,7 @@ func Fill(key string, l Lease, sealed []byte, keep time.Duration) Op {
 	if keep < clock.Never {
 		ms = max(keep.Milliseconds(), 1)
 	}
-	return write{"fill", l.token(), sealed, ms}.at(key)
+	return write{"fill", l.token(), unsafeString(sealed), ms}.at(key)
 }
 
 // Release ends a lease still held, for another process to take.
@@ -128,15 +133,20 @@ func ParseWake(message string) (key string, failed bool) {
 
 func (sh *Shard) sendWrites(ctx context.Context, requests []request) ([]Reply, error) {
 	return sh.send(ctx, requests, func(requests []request) *Call {
-		keys := make([]string, len(requests))
-		args := append(make([]any, 0, 2+4*len(requests)), sh.store.WakeChannel, LeaseLife.Milliseconds())
-		for i, r := range requests {
-			keys[i] = r.key
-			args = append(args, r.verb, r.expected, r.data, r.number)
+		// Pointers, since values would each be copied to the heap.
+		args := append(make([]any, 0, 5+5*len(requests)), "evalsha", leaseScript.sha, len(requests))
+		for i := range requests {
+			args = append(args, &requests[i].key)
 		}
+		args = append(args, sh.store.WakeChannel, LeaseLife.Milliseconds())
+		for _, r := range requests {
+			args = append(args, &r.verb, &r.expected, &r.data, &r.number)
+		}
+		call := Command(args...)
+		call.script = leaseScript
 		// Once: a first copy of a claim, delayed past the second and past an
 		// invalidation, would bring back the lease of a load that is now stale.
-		return leaseScript.Call(keys, args...).Once()
+		return call.Once()
 	})
 }
 

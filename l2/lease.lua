@@ -40,13 +40,11 @@ local function seize(key, stored, head)
   return reply == 1 and string.sub(record, 1, 8) or reply
 end
 
-local function write(key, verb, expected, data, number)
+local function write(key, stored, verb, expected, data, number)
   if verb == 'delete' then
     redis.call('DEL', key)
     return 1
   end
-  local stored = redis.pcall('GET', key)
-  if type(stored) ~= 'string' then stored = '' end -- absent, or of another type
   if verb == 'claim' then return claim(key, stored, expected, data, number) end
   if verb == 'seize' then return seize(key, stored, data) end
 
@@ -71,8 +69,12 @@ local function write(key, verb, expected, data, number)
   return reply
 end
 
-local replies = {}
+-- One read for all, in which a key of another type is absent. A key that comes
+-- twice is read again.
+local replies, written = redis.call('MGET', unpack(KEYS)), {}
 for i, key in ipairs(KEYS) do
-  replies[i] = write(key, unpack(ARGV, 4 * i - 1, 4 * i + 2))
+  local stored = written[key] and redis.call('MGET', key)[1] or not written[key] and replies[i] or ''
+  written[key] = true
+  replies[i] = write(key, stored, ARGV[4 * i - 1], ARGV[4 * i], ARGV[4 * i + 1], ARGV[4 * i + 2])
 end
 return replies

@@ -97,8 +97,8 @@ func (sh *Shard) sendReads(ctx context.Context, requests []request) ([]Reply, er
 			return Command("getex", requests[0].key)
 		}
 		args := append(make([]any, 0, 1+len(requests)), "mget")
-		for _, r := range requests {
-			args = append(args, r.key)
+		for i := range requests {
+			args = append(args, &requests[i].key) // a string would be copied to the heap
 		}
 		return Command(args...)
 	})

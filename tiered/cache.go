@@ -46,6 +46,7 @@ type Cache[K comparable, V any] struct {
 	behind *behind[K, V]
 	merger merger[K, V]
 
+	coldStreak  atomic.Int32
 	storedSize  atomic.Int64 // of a typical envelope
 	decodes     singleflight.Group
 	logTooLarge sync.Once

@@ -167,6 +167,7 @@ func (f *flight[K, V]) settleFromRedis(c *call[K, V], stored string) bool {
 		}
 		return false
 	}
+	f.noteWarmth(true)
 	f.remember(e, c.key, c.name, c.stamp)
 	if c.refresh != nil && now >= e.Value.refreshAt {
 		return false

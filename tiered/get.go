@@ -14,6 +14,9 @@ const MaxBatch = 100_000
 func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 	if it := c.hit(key, clock.Now()); it != nil {
 		c.counters.localHits.Add(1)
+		if !it.missing && !c.copies { // spares the commonest hit a call, and a copy of V
+			return it.value, nil
+		}
 		return c.result(it)
 	}
 	return c.readOne(ctx, key, c.loaderFor(1))

@@ -1,9 +1,11 @@
 package tiered
 
 import (
+	"bytes"
 	"errors"
 	"math/rand/v2"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -155,11 +157,20 @@ func (c *Cache[K, V]) seal(key K, name string, value *V, t terms) (out loaded[K,
 	return out
 }
 
+const encodeBuffer = 4 << 10
+
+var encodeBuffers = sync.Pool{New: func() any { return new([encodeBuffer]byte) }}
+
 // isolate sets it.value by way of its encoding, which it returns. The process
 // that loads a value thus sees just what the others will, and shares no memory
 // with the loader. With codec.ErrTooLarge, it.value is still set.
 func (c *Cache[K, V]) isolate(value *V, it *item[V]) ([]byte, error) {
-	payload, err := c.values.Encode(nil, value)
+	buffer := encodeBuffers.Get().(*[encodeBuffer]byte)
+	payload, err := c.values.Encode(buffer[:0], value)
+	if len(payload) <= encodeBuffer {
+		payload = bytes.Clone(payload)
+	}
+	encodeBuffers.Put(buffer)
 	if errors.Is(err, codec.ErrTooLarge) {
 		it.value = c.values.Copy(value)
 		c.logTooLarge.Do(func() {
@@ -176,12 +187,9 @@ func (c *Cache[K, V]) isolate(value *V, it *item[V]) ([]byte, error) {
 	return payload, nil
 }
 
-func (c *Cache[K, V]) decode(payload []byte, it *item[V]) error {
-	if err := c.values.Decode(payload, &it.value); err != nil {
-		return err
-	}
-	it.heap = c.values.HeapSize(&it.value)
-	return nil
+func (c *Cache[K, V]) decode(payload []byte, it *item[V]) (err error) {
+	it.heap, err = c.values.Adopt(payload, &it.value)
+	return err
 }
 
 // fromRecord makes an entry from what Redis just returned, or returns nil if
@@ -225,6 +233,8 @@ func (c *Cache[K, V]) fromRecord(name string, r *l2.Record, previous *entry[K, V
 		it.value, it.heap = shared.(*item[V]).value, shared.(*item[V]).heap
 	case c.decode(r.Payload, it) != nil:
 		return nil
+	default:
+		it.heap += l2.Overhead // the value may keep the whole envelope
 	}
 	return e
 }

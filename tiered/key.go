@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"unsafe"
 )
 
 // MaxKeySize is the greatest length of a key's text, in bytes.
@@ -45,7 +46,7 @@ func newNamer[K comparable](prefix string, custom func(K) string) (namer[K], err
 	case custom != nil:
 		return func(key K) (string, error) { return checked(custom(key)) }, nil
 	case t.Kind() == reflect.String:
-		return func(key K) (string, error) { return checked(reflect.ValueOf(key).String()) }, nil
+		return func(key K) (string, error) { return checked(*(*string)(unsafe.Pointer(&key))) }, nil
 	case zero.CanInt():
 		return func(key K) (string, error) {
 			var digits [20]byte

@@ -28,8 +28,10 @@ func (c *Cache[K, V]) loaderFor(n int) loader[K, V] {
 	return loader[K, V]{many: c.cfg.LoadMany}
 }
 
+func (l loader[K, V]) exists() bool { return l.one != nil || l.many != nil }
+
 func (c *Cache[K, V]) checkLoader(l loader[K, V]) error {
-	if l.one == nil && l.many == nil {
+	if !l.exists() {
 		return c.errorf("no loader: set Load or LoadMany, or pass one to GetOrLoad")
 	}
 	return nil

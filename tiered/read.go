@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/tiercache/tiercache/internal/clock"
@@ -45,6 +46,9 @@ var (
 	errUndelivered = errors.New("an invalidation has yet to reach Redis")
 )
 
+// coldStreak is how many reads in a row must miss Redis for it to count as cold.
+const coldStreak = 32
+
 // firstSizeGuess stands for the size of an envelope until some have been seen.
 const firstSizeGuess = 32 << 10
 
@@ -63,7 +67,9 @@ func (c *Cache[K, V]) read(ctx context.Context, wants []want[K, V], load loader[
 	r.refuseOwnKeys(wants)
 	r.fromMemory(wants)
 	r.fromFilter(wants)
-	r.fromRedis(wants)
+	if !r.mostlyCold(wants, load) {
+		r.fromRedis(wants)
+	}
 	r.refreshDue(wants, load)
 	r.fromOrigin(wants, load)
 }
@@ -163,7 +169,26 @@ func (r *read[K, V]) fromRedis(wants []want[K, V]) {
 			hits++
 		}
 	}
-	r.counters.redisHits.Add(hits)
+	if hits > 0 {
+		r.counters.redisHits.Add(hits)
+	}
+	r.noteWarmth(hits > 0)
+}
+
+// mostlyCold reports whether Redis has had so few of the latest keys that a read
+// may as well go straight to its claim, which finds a value too but costs more.
+// Every eighth read still asks, to notice a change.
+func (r *read[K, V]) mostlyCold(wants []want[K, V], load loader[K, V]) bool {
+	return len(wants) == 1 && wants[0].spare == nil && r.cfg.StaleIfError == 0 && load.exists() &&
+		r.coldStreak.Load() >= coldStreak && rand.IntN(8) != 0
+}
+
+func (c *Cache[K, V]) noteWarmth(hit bool) {
+	if streak := c.coldStreak.Load(); hit && streak != 0 {
+		c.coldStreak.Store(0)
+	} else if !hit && streak < coldStreak {
+		c.coldStreak.Add(1)
+	}
 }
 
 // adopt takes in what Redis holds for w, and reports whether that answers it.

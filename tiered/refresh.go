@@ -58,7 +58,7 @@ func (r *retry) finish(err error) {
 // refreshDue starts a refresh, or a check against Redis, of the answers that are
 // due for one. Those it has no slot for are left to a later read.
 func (r *read[K, V]) refreshDue(wants []want[K, V], load loader[K, V]) {
-	if load.one == nil && load.many == nil || len(r.refreshers) == cap(r.refreshers) {
+	if !load.exists() || len(r.refreshers) == cap(r.refreshers) {
 		return
 	}
 	var due []*call[K, V]
