@@ -49,7 +49,6 @@ type Lane[In comparable, Out any] struct {
 	send   func(context.Context, []In) ([]Out, error)
 	limits Limits
 	group  *tasks.Group
-	idle   chan struct{} // wakes a parked sender
 
 	mu      sync.Mutex
 	queue   []*batch[In, Out] // not yet sent; only the last takes new items
@@ -73,7 +72,7 @@ type batch[In comparable, Out any] struct {
 // NewLane returns a Lane whose senders run in group. send returns one result
 // for each item, in order.
 func NewLane[In comparable, Out any](group *tasks.Group, limits Limits, send func(context.Context, []In) ([]Out, error)) *Lane[In, Out] {
-	return &Lane[In, Out]{send: send, limits: limits, group: group, idle: make(chan struct{})}
+	return &Lane[In, Out]{send: send, limits: limits, group: group}
 }
 
 // A Ticket stands for one item in a Lane.
@@ -150,34 +149,22 @@ func (l *Lane[In, Out]) addSenderLocked() bool {
 }
 
 func (l *Lane[In, Out]) wake() {
-	select {
-	case l.idle <- struct{}{}:
-	default:
-		if !l.group.Go(l.work) {
-			l.abort(nil, ErrStopped)
-		}
+	if !l.group.Go(l.work) {
+		l.abort(nil, ErrStopped)
 	}
 }
 
-// work sends until the queue is empty. It then parks rather than exits, since a
-// new goroutine would have to grow its stack again.
 func (l *Lane[In, Out]) work() {
-	for {
-		for b := l.take(true); b != nil && l.trip(b); b = l.take(false) {
-		}
-		select {
-		case <-l.idle:
-		case <-l.group.Context().Done():
-			return
-		}
+	for b := l.take(true); b != nil && l.trip(b); {
+		b = l.take(false)
 	}
 }
 
 // take returns the oldest queued batch. With none, its caller is a sender no more.
 func (l *Lane[In, Out]) take(woken bool) *batch[In, Out] {
 	l.mu.Lock()
-	if l.usual > 1 && len(l.queue) > 0 && len(l.queue[0].in) < l.usual {
-		// The callers whom the last batch woke are about to ask again.
+	if l.fastest >= slowTrip && l.usual > 1 && (len(l.queue) == 0 || len(l.queue[0].in) < l.usual) {
+		// The callers whom the last batch woke are about to ask again, and would wait long for the next.
 		l.mu.Unlock()
 		runtime.Gosched()
 		l.mu.Lock()

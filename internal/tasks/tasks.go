@@ -4,6 +4,7 @@ package tasks
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,11 +16,16 @@ type Group struct {
 
 	mu      sync.RWMutex // orders Enter against Stop
 	running sync.WaitGroup
+
+	tasks chan func() // to the idle goroutines
+	idle atomic.Int32
 }
+
+const maxIdle = 128
 
 // NewGroup returns a running Group.
 func NewGroup() *Group {
-	g := new(Group)
+	g := &Group{tasks: make(chan func())}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	return g
 }
@@ -45,16 +51,42 @@ func (g *Group) Enter() bool {
 // Leave undoes Enter.
 func (g *Group) Leave() { g.running.Done() }
 
-// Go runs f in a new goroutine, or reports false if the group has stopped.
+// Go runs f in another goroutine, or reports false if the group has stopped.
 func (g *Group) Go(f func()) bool {
 	if !g.Enter() {
 		return false
 	}
-	go func() {
-		defer g.Leave()
-		f()
-	}()
+	select {
+	case g.tasks <- f:
+	default:
+		go g.work(f)
+	}
 	return true
+}
+
+// work stays for further tasks, since a new goroutine spends longer growing its
+// stack than a load or a round trip spends on its own code.
+func (g *Group) work(f func()) {
+	for f != nil {
+		func() {
+			defer g.Leave()
+			f()
+		}()
+		f = g.next()
+	}
+}
+
+func (g *Group) next() func() {
+	defer g.idle.Add(-1)
+	if g.idle.Add(1) > maxIdle {
+		return nil
+	}
+	select {
+	case f := <-g.tasks:
+		return f
+	case <-g.ctx.Done():
+		return nil
+	}
 }
 
 // Sleep waits for d, or reports false as soon as the group stops.
