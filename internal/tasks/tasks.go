@@ -18,7 +18,7 @@ type Group struct {
 	running sync.WaitGroup
 
 	tasks chan func() // to the idle goroutines
-	idle atomic.Int32
+	idle  atomic.Int32
 }
 
 const maxIdle = 128
