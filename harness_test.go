@@ -253,6 +253,7 @@ func (o *origin) loadMany(ctx context.Context, keys []string) (map[string]int, e
 // A tap is a go-redis hook that sees, and can hold or change, a node's commands.
 type tap struct {
 	readsTried atomic.Int64
+	held       atomic.Pointer[chan struct{}] // see holdInvalidations
 
 	mu     sync.Mutex
 	counts map[string]int
@@ -278,6 +279,9 @@ func (t *tap) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessP
 	return func(ctx context.Context, cmds []redis.Cmder) error {
 		if cmds[0].Name() == reads {
 			t.readsTried.Add(1)
+		}
+		if held := t.held.Load(); held != nil && slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return hasWord(cmd, "tc::stream:0") }) {
+			<-*held
 		}
 		err := next(ctx, cmds)
 		for _, cmd := range cmds {
@@ -331,6 +335,15 @@ func (t *tap) add(rule tapRule) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.after = append(t.after, &rule)
+}
+
+// holdInvalidations keeps the node's invalidations from reaching Redis until released.
+func (n *node) holdInvalidations() (release func()) {
+	held := make(chan struct{})
+	n.tap.held.Store(&held)
+	release = sync.OnceFunc(func() { close(held) })
+	n.t.Cleanup(release)
+	return release
 }
 
 // stallReply holds the reply to the next command with that word.

@@ -115,16 +115,13 @@ func deferredTags(f *fleet) {
 	flood := tiered.Ref{Tags: append(keyRange(0, 300_000), "key:k")} // more than the queue holds
 	for i, ref := range []tiered.Ref{tiered.Tag("key:k"), tiered.All("c"), flood} {
 		wantGet(f.T, c, "k", i+1)
-		ahead := n.stallReply("tc:c:ahead")
-		go func() { _ = c.Invalidate(f.Context(), "ahead") }()
-		ahead.await()
+		release := n.holdInvalidations()
 		o.set("k", i+2)
 		isError(f.T, n.Invalidate(ctx, ref), tiered.ErrDeferred)
 		wantGet(f.T, c, "k", i+2)
 
-		ahead.release()
+		release()
 		n.sync()
-		o.set("k", i+2)
 		fresh := f.node().cache(o, tagged)
 		wantGet(f.T, fresh, "k", i+2)
 		equal(f.T, "misses", fresh.Stats().Misses, 1)

@@ -70,10 +70,7 @@ func cancelledInvalidation(f *fleet, _ *redistest.Server) {
 	c := n.cache(o)
 	wantGet(f.T, c, "k", 1)
 
-	// The delivery queues behind another invalidation, so Redis keeps version 1.
-	ahead := n.stallReply("tc:c:ahead")
-	go func() { _ = c.Invalidate(f.Context(), "ahead") }()
-	ahead.await()
+	release := n.holdInvalidations()
 	ctx, cancel := context.WithCancel(f.Context())
 	cancel()
 	o.set("k", 2)
@@ -82,7 +79,7 @@ func cancelledInvalidation(f *fleet, _ *redistest.Server) {
 	isError(f.T, err, context.Canceled)
 	wantGet(f.T, c, "k", 2)
 
-	ahead.release()
+	release()
 	n.sync()
 	wantGet(f.T, f.node().cache(o), "k", 2)
 }

@@ -26,7 +26,7 @@ func (s *Stream) Intend(ctx context.Context, targets []Target) (finish func(deli
 	if len(targets) == 0 {
 		return func(bool) {}
 	}
-	record := intentChange{rand.Text(), string(encodeBody(s.sender, s.fitIntent(targets)))}
+	record := intentChange{rand.Text(), string(encodeBody(s.sender, 0, s.fitIntent(targets)))}
 	if ticket, ok := s.changeIntent(record); ok {
 		_, _ = ticket.Wait(ctx) // a renewal makes up for a failure
 	}

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"strconv"
 	"strings"
+
+	"github.com/tiercache/tiercache/l2"
 )
 
 // A Kind is a sort of Target.
@@ -26,13 +28,14 @@ type Target struct {
 
 const (
 	messageVersion = 1
-	messageHeader  = 9
+	messageHeader  = 17
 )
 
 // A Message is one numbered step of the stream.
 type Message struct {
 	Epoch, Seq uint64
 	Sender     uint64 // random, one for each Stream
+	Sent       l2.Time
 	Targets    []Target
 	// Opaque reports that some of the message is damaged or comes from a later
 	// release, so that it may invalidate more than Targets.
@@ -58,7 +61,8 @@ func parseBody(epoch, seq uint64, body string) Message {
 		m.Opaque = true
 		return m
 	}
-	m.Sender = binary.BigEndian.Uint64([]byte(body[1:messageHeader]))
+	m.Sender = binary.BigEndian.Uint64([]byte(body[1:9]))
+	m.Sent = l2.Time(binary.BigEndian.Uint64([]byte(body[9:messageHeader])))
 	for rest := body[messageHeader:]; rest != ""; {
 		size, n := binary.Uvarint([]byte(rest[1:min(len(rest), 1+binary.MaxVarintLen32)]))
 		if n <= 0 || size > uint64(len(rest)-1-n) {
@@ -83,8 +87,9 @@ func (t Target) valid() bool {
 	return t.IsKey() || t.Kind == Cache || t.Kind == AllTags || t.Kind == Tag && len(t.Name) >= tagSize
 }
 
-func encodeBody(sender uint64, targets []Target) []byte {
+func encodeBody(sender uint64, sent l2.Time, targets []Target) []byte {
 	b := binary.BigEndian.AppendUint64([]byte{messageVersion}, sender)
+	b = binary.BigEndian.AppendUint64(b, uint64(sent))
 	for _, t := range targets {
 		b = binary.AppendUvarint(append(b, byte(t.Kind)), uint64(len(t.Name)))
 		b = append(b, t.Name...)

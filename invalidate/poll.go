@@ -208,6 +208,10 @@ func (s *Stream) applyLocked(m Message) {
 		s.sink.DoubtAll(Gap{})
 	}
 	s.applied = m.Seq
+	// The log that a new process replays was not late.
+	if s.Heard != nil && m.Sender != s.sender && !m.Opaque && s.trustedUntil.Load() != 0 {
+		s.Heard(max(clock.Now()-s.store.Clock.Local(m.Sent), 0))
+	}
 }
 
 func (s *Stream) drop(targets []Target) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tiercache/tiercache/internal/batch"
+	"github.com/tiercache/tiercache/internal/clock"
 	"github.com/tiercache/tiercache/l2"
 )
 
@@ -105,7 +106,7 @@ func (s *Stream) publish(ctx context.Context, targets []Target) ([]struct{}, err
 		return nil, err
 	}
 	keys := []string{s.store.MetaKey}
-	args := []any{spareEpoch(), s.store.StreamChannel, encodeBody(s.sender, targets)}
+	args := []any{spareEpoch(), s.store.StreamChannel, encodeBody(s.sender, s.store.Clock.Shared(clock.Now()), targets)}
 	marks := false
 	for _, t := range targets {
 		if !t.IsKey() {

@@ -43,6 +43,8 @@ type Options struct {
 	MaxLag time.Duration
 	// Tracking makes the Stream hear of every write under the prefix.
 	Tracking bool
+	// Heard, if set, is told how long each message of another process took to be applied.
+	Heard func(lag time.Duration)
 }
 
 // A Stream is one process's end of the stream. It is safe for concurrent use.

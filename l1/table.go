@@ -44,6 +44,9 @@ type Entry[K comparable, T any] struct {
 // Stamp returns the stamp that the entry was Put with.
 func (e *Entry[K, T]) Stamp() Stamp { return e.stamp }
 
+// Cost returns the heap that the entry is charged.
+func (e *Entry[K, T]) Cost() int64 { return e.cost }
+
 // Suspect reports whether the entry may have missed an invalidation.
 func (e *Entry[K, T]) Suspect() bool { return e.suspect.Load() }
 
@@ -96,6 +99,15 @@ func (t *Table[K, T]) Get(key K) *Entry[K, T] {
 		e.hits.Store(hits + 1)
 	}
 	return e
+}
+
+// Inspect returns the entry of that name, or nil, without counting a hit. It
+// also reports whether Clear has voided it.
+func (t *Table[K, T]) Inspect(name string) (e *Entry[K, T], cleared bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	e = t.byName[maphash.String(t.seed, name)]
+	return e, e != nil && t.cleared.Since(e.stamp)
 }
 
 // Unchanged reports whether what was learned about name after taking s is

@@ -66,8 +66,7 @@ func (r *read[K, V]) fromFilter(wants []want[K, V]) {
 		// The filter's word is a not-found as old as its scan, and is invalidated like one.
 		tags, err := r.tagsOf(w.key, nil)
 		if err == nil && r.stream.Admits(r.cfg.Name, &l2.Record{Epoch: epoch, Seq: seq, Tags: string(tags)}) {
-			w.answer = r.absent
-			r.counters.filtered.Add(1)
+			w.answer, w.tier = r.absent, inFilter
 		} else if err == nil {
 			r.filter.Outdated()
 		}

@@ -34,17 +34,20 @@ type Cache[K comparable, V any] struct {
 	copies     bool   // a value must be copied before a caller gets it
 	notFound   error  // matches ErrNotFound and cfg.NotFoundErr
 
+	sampleBits uint8
+	samples    samples[K]
 	counters   counters
 	calls      calls[K, V]
 	gate       *gate
 	refreshers slots // a slot for each background refresh
 
 	// Each is nil, or unused, without its setting.
-	lag    *lagWindow
-	filter *keyfilter.Filter
-	absent *entry[K, V] // the filter's answer
-	behind *behind[K, V]
-	merger merger[K, V]
+	lag     *lagWindow
+	filter  *keyfilter.Filter
+	absent  *entry[K, V] // the filter's answer
+	behind  *behind[K, V]
+	auditor *auditor[K]
+	merger  merger[K, V]
 
 	coldStreak  atomic.Int32
 	storedSize  atomic.Int64 // of a typical envelope
@@ -84,6 +87,9 @@ func newCache[K comparable, V any](client *Client, cfg Config[K, V]) (c *Cache[K
 		calls:      calls[K, V]{lines: make(map[string]*line[K, V])},
 		gate:       newGate(cfg, client.log),
 		refreshers: make(slots, max(cfg.MaxLoads/2, 1)),
+		auditor:    newAuditor[K](cfg.AuditRate),
+		samples:    samples[K]{counts: make(map[K]uint64), since: clock.Now()},
+		sampleBits: sampleBits,
 		lag:        newLagWindow(cfg.ReplicaLag),
 	}
 	if c.nameOf, err = newNamer(prefix, cfg.Key); err != nil {
@@ -96,6 +102,9 @@ func newCache[K comparable, V any](client *Client, cfg Config[K, V]) (c *Cache[K
 		c.shape = ^c.shape // what was stored without tags would escape their invalidation
 	}
 	c.copies = !c.values.Flat() && !cfg.ShareValues
+	if c.auditor != nil {
+		c.sampleBits = auditSampleBits
+	}
 	c.storedSize.Store(firstSizeGuess)
 	if cfg.NotFoundErr != nil {
 		c.notFound = fmt.Errorf("%w: %w", ErrNotFound, cfg.NotFoundErr)

@@ -159,6 +159,12 @@ func (t *calls[K, V]) leave(c *call[K, V], ifUnwanted bool) bool {
 	return true
 }
 
+func (t *calls[K, V]) has(name string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.lines[name] != nil
+}
+
 // An ending is how a lease ended.
 type ending int
 

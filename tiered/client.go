@@ -65,6 +65,7 @@ type Client struct {
 	stream *invalidate.Stream
 	caches registry
 	tags   tagMarks
+	hooks  hooks
 	log    *slog.Logger
 	tasks  *tasks.Group // loads, and the calls that Close must not overtake
 	close  func() error
@@ -96,7 +97,7 @@ func NewClient(rdb redis.UniversalClient, cfg ClientConfig) (*Client, error) {
 		tasks: tasks.NewGroup(),
 	}
 	c.caches = registry{store, xsync.NewMap[string, member](), &c.tags}
-	c.stream = invalidate.New(store, c.caches, invalidate.Options{MaxLag: cfg.MaxLag, Tracking: cfg.Tracking})
+	c.stream = invalidate.New(store, c.caches, invalidate.Options{MaxLag: cfg.MaxLag, Tracking: cfg.Tracking, Heard: c.hooks.heard})
 	c.close = sync.OnceValue(c.shutDown)
 	if err := c.stream.Start(); err != nil {
 		c.Close()

@@ -140,6 +140,11 @@ type Config[K comparable, V any] struct {
 	// LoadMany, with no delay for a lone caller. Merged callers share the first
 	// one's context values, and one key's error is all of theirs.
 	MergeLoads bool
+
+	// AuditRate, if set, is how many cached values a second this process compares
+	// with the origin, chosen from among the hits. One that is still wrong after
+	// MaxLag is counted, and logged with its key.
+	AuditRate float64
 }
 
 const (
@@ -176,6 +181,7 @@ func (cfg Config[K, V]) withDefaults() (Config[K, V], error) {
 		checkRange("MaxQueue", cfg.MaxQueue, 1, math.MaxInt),
 		checkRange("LoadTimeout", cfg.LoadTimeout, time.Millisecond, Forever),
 		checkRange("ReplicaLag", cfg.ReplicaLag, 0, time.Hour),
+		checkRange("AuditRate", cfg.AuditRate, 0, 1000),
 		checkRange("LoadRate", cfg.LoadRate, 0, math.MaxInt32),
 	}
 	for problem, found := range map[string]bool{
@@ -184,6 +190,7 @@ func (cfg Config[K, V]) withDefaults() (Config[K, V], error) {
 		"WriteBehind needs Store":                        cfg.WriteBehind != nil && cfg.Store == nil,
 		"MergeLoads needs LoadMany":                      cfg.MergeLoads && cfg.LoadMany == nil,
 		"KeepFresh needs Load or LoadMany":               cfg.KeepFresh != nil && cfg.Load == nil && cfg.LoadMany == nil,
+		"AuditRate needs Load or LoadMany":               cfg.AuditRate != 0 && cfg.Load == nil && cfg.LoadMany == nil,
 		"KeysInterval needs Keys":                        cfg.KeysInterval != 0 && cfg.Keys == nil,
 	} {
 		if found {

@@ -47,6 +47,7 @@ func (f *flight[K, V]) fill(calls []*call[K, V], results []loaded[K, V]) {
 		switch {
 		case out.err != nil:
 			f.counters.loadErrors.Add(1)
+		case f.loader.dry:
 		case out.sealed == nil && c.spare != nil:
 			f.local.Drop(c.name)
 		case out.sealed != nil && !refused:

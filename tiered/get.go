@@ -2,6 +2,7 @@ package tiered
 
 import (
 	"context"
+	"slices"
 
 	"github.com/tiercache/tiercache/internal/clock"
 )
@@ -13,7 +14,7 @@ const MaxBatch = 100_000
 // returns ErrNotFound if the origin has none.
 func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 	if it := c.hit(key, clock.Now()); it != nil {
-		c.counters.localHits.Add(1)
+		c.countHit(key)
 		if !it.missing && !c.copies { // spares the commonest hit a call, and a copy of V
 			return it.value, nil
 		}
@@ -27,7 +28,7 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 // background and may outlast this one.
 func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, load func(context.Context) (V, error)) (V, error) {
 	if it := c.hit(key, clock.Now()); it != nil {
-		c.counters.localHits.Add(1)
+		c.countHit(key)
 		return c.result(it)
 	}
 	var l loader[K, V]
@@ -50,16 +51,13 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	var wants []want[K, V]
 	now := clock.Now()
 	for i, key := range keys {
-		switch it := c.hit(key, now); {
-		case it == nil && wants == nil:
-			wants = append(make([]want[K, V], 0, len(keys)-i), want[K, V]{key: key})
-		case it == nil:
-			wants = append(wants, want[K, V]{key: key})
-		case !it.missing:
+		it := c.hit(key, now)
+		if it == nil {
+			wants = append(slices.Grow(wants, len(keys)-i), want[K, V]{key: key})
+		} else if c.countHit(key); !it.missing {
 			found[key], _ = c.result(it)
 		}
 	}
-	c.counters.localHits.Add(uint64(len(keys) - len(wants)))
 	if len(wants) == 0 {
 		return found, nil
 	}
@@ -82,8 +80,8 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 func (c *Cache[K, V]) Peek(ctx context.Context, key K) (value V, ok bool, err error) {
 	it := c.hit(key, clock.Now())
 	if it != nil {
-		c.counters.localHits.Add(1)
-	} else if it, err = c.peek(ctx, key); it == nil {
+		c.countHit(key)
+	} else if it, err = c.peek(ctx, key, false); it == nil {
 		return value, false, err
 	}
 	value, err = c.result(it)

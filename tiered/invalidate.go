@@ -37,7 +37,12 @@ func (c *Client) invalidate(ctx context.Context, targets []invalidate.Target) er
 		return ErrClosed
 	}
 	defer c.tasks.Leave()
-	if err := c.stream.Invalidate(ctx, targets); err != nil {
+	if len(targets) == 0 {
+		return nil
+	}
+	ctx, end := c.hooks.start(ctx, Operation{Kind: OpInvalidate, Keys: len(targets)})
+	err := c.stream.Invalidate(ctx, targets)
+	if end(err); err != nil {
 		return fmt.Errorf("%w: %w", ErrDeferred, err)
 	}
 	return nil

@@ -26,6 +26,7 @@ type item[V any] struct {
 	tags        invalidate.Tags
 	value       V
 
+	born       clock.Instant // when its loader returned
 	confirmed  clock.Instant // when Redis or the origin last vouched for it
 	localUntil clock.Instant // from then on, Redis must vouch again
 	refreshAt  clock.Instant
@@ -80,7 +81,7 @@ func (c *Cache[K, V]) refreshAfter(life time.Duration) time.Duration {
 // schedule sets the times of an item whose loader returned at born.
 func (c *Cache[K, V]) schedule(it *item[V], born, now clock.Instant, refreshAfter, life time.Duration) {
 	local := jitter()(c.cfg.LocalTTL)
-	it.confirmed = now
+	it.born, it.confirmed = born, now
 	it.refreshAt, it.expires = born+refreshAfter, born+life
 	it.localUntil = min(now+local, it.expires)
 	it.dueAt = min(now+local/4*3, it.refreshAt, it.expires)

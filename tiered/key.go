@@ -28,6 +28,10 @@ func JoinKey(parts ...string) string {
 	return b.String()
 }
 
+func keyTooLong(text string) error {
+	return fmt.Errorf("a key of %d bytes is over the limit of %d", len(text), MaxKeySize)
+}
+
 // A namer returns a key's name: its Redis key, by which every tier knows it.
 type namer[K comparable] func(K) (string, error)
 
@@ -38,7 +42,7 @@ func newNamer[K comparable](prefix string, custom func(K) string) (namer[K], err
 	}
 	checked := func(text string) (string, error) {
 		if len(text) > MaxKeySize {
-			return "", fmt.Errorf("a key of %d bytes is over the limit of %d", len(text), MaxKeySize)
+			return "", keyTooLong(text)
 		}
 		return prefix + text, nil
 	}

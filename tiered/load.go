@@ -17,6 +17,7 @@ type loader[K comparable, V any] struct {
 	many func(context.Context, []K) (map[K]V, error)
 
 	warming bool // no caller wants the values
+	dry     bool // they are not even to be kept
 	spread  bool // their lives are to differ widely
 }
 
@@ -50,7 +51,14 @@ func (f *flight[K, V]) load(calls []*call[K, V]) {
 		f.abandon(calls, f.refusal(err))
 		return
 	}
-	results, err := f.supervise(withLoading(f.ctx, loading), calls)
+	op := Operation{OpLoad, f.cfg.Name, len(calls)}
+	if f.counters.loads.Add(1); calls[0].refresh != nil {
+		op.Kind = OpRefresh
+		f.counters.refreshes.Add(1)
+	}
+	ctx, end := f.client.hooks.start(withLoading(f.ctx, loading), op)
+	results, err := f.supervise(ctx, calls)
+	end(err)
 	report(err)
 	if err == nil {
 		f.fillAll(calls, results)
@@ -73,10 +81,6 @@ func (f *flight[K, V]) load(calls []*call[K, V]) {
 func (f *flight[K, V]) supervise(ctx context.Context, calls []*call[K, V]) ([]loaded[K, V], error) {
 	ctx, cancel := context.WithTimeout(ctx, f.cfg.LoadTimeout)
 	defer cancel()
-	f.counters.loads.Add(1)
-	if calls[0].refresh != nil {
-		f.counters.refreshes.Add(1)
-	}
 
 	var results []loaded[K, V]
 	done, slot := make(chan error, 1), f.slot

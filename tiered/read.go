@@ -19,6 +19,7 @@ type want[K comparable, V any] struct {
 	name   string
 	answer *entry[K, V]
 	err    error
+	tier   tier // that answered, unless it was the origin
 
 	spare     *entry[K, V] // no answer as it is, but of use if Redis or the origin fails
 	seen      l2.Sighting  // what Redis held instead of an answer
@@ -27,6 +28,14 @@ type want[K comparable, V any] struct {
 	leads     bool // this read started the call
 	batchMate bool // the loader that is reading it was asked for it too
 }
+
+type tier uint8
+
+const (
+	inMemory tier = iota + 1
+	inRedis
+	inFilter
+)
 
 func (w *want[K, V]) open() bool { return w.answer == nil && w.err == nil }
 
@@ -72,14 +81,17 @@ func (c *Cache[K, V]) read(ctx context.Context, wants []want[K, V], load loader[
 	}
 	r.refreshDue(wants, load)
 	r.fromOrigin(wants, load)
+	r.count(wants, load.warming)
 }
 
-func (c *Cache[K, V]) peek(ctx context.Context, key K) (*item[V], error) {
+// peek is read without the origin. An unseen one is nobody's read.
+func (c *Cache[K, V]) peek(ctx context.Context, key K, unseen bool) (*item[V], error) {
 	wants := []want[K, V]{{key: key}}
 	r := c.begin(ctx, wants)
 	r.fromMemory(wants)
 	r.fromFilter(wants)
 	r.fromRedis(wants)
+	r.count(wants, unseen)
 
 	w := &wants[0]
 	if errors.Is(w.noRedis, errUndelivered) {
@@ -92,6 +104,29 @@ func (c *Cache[K, V]) peek(ctx context.Context, key K) (*item[V], error) {
 		return nil, c.errorf("peeking: %w", cmp.Or(ctx.Err(), w.noRedis))
 	}
 	return nil, w.err
+}
+
+// count adds the read's hits to the Stats, unless it is nobody's.
+func (r *read[K, V]) count(wants []want[K, V], unseen bool) {
+	if unseen {
+		return
+	}
+	var by [inFilter + 1]uint64
+	for i := range wants {
+		w := &wants[i]
+		if by[w.tier]++; w.answer != nil && r.sampled(rand.Uint64()) {
+			r.sample(w.key)
+		}
+	}
+	if by[inMemory] > 0 {
+		r.counters.localHits.Add(by[inMemory])
+	}
+	if by[inRedis] > 0 {
+		r.counters.redisHits.Add(by[inRedis])
+	}
+	if by[inFilter] > 0 {
+		r.counters.filtered.Add(by[inFilter])
+	}
 }
 
 func (c *Cache[K, V]) begin(ctx context.Context, wants []want[K, V]) read[K, V] {
@@ -126,8 +161,7 @@ func (r *read[K, V]) fromMemory(wants []want[K, V]) {
 		}
 		e := r.lookup(w.key)
 		if e != nil && r.start < e.Value.localUntil && !e.Suspect() {
-			w.answer = e
-			r.counters.localHits.Add(1)
+			w.answer, w.tier = e, inMemory
 		} else {
 			w.spare = e
 		}
@@ -153,9 +187,11 @@ func (r *read[K, V]) fromRedis(wants []want[K, V]) {
 	if len(ops) == 0 {
 		return
 	}
+	_, end := r.client.hooks.start(r.ctx, Operation{OpRedisRead, r.cfg.Name, len(ops)})
 	r.store.Run(r.ctx, ops)
+	end(ops[0].Err)
 
-	now, hits := clock.Now(), uint64(0)
+	now, hit := clock.Now(), false
 	for i := range wants {
 		w := &wants[i]
 		if !w.open() || w.noRedis != nil {
@@ -166,13 +202,10 @@ func (r *read[K, V]) fromRedis(wants []want[K, V]) {
 		if w.noRedis = reply.Err; w.noRedis != nil {
 			r.makeDo(w)
 		} else if r.adopt(w, reply.Stored, now) {
-			hits++
+			hit = true
 		}
 	}
-	if hits > 0 {
-		r.counters.redisHits.Add(hits)
-	}
-	r.noteWarmth(hits > 0)
+	r.noteWarmth(hit)
 }
 
 // mostlyCold reports whether Redis has had so few of the latest keys that a read
@@ -208,7 +241,7 @@ func (r *read[K, V]) adopt(w *want[K, V], stored string, now clock.Instant) bool
 		w.spare = e
 		return false
 	}
-	w.answer = e
+	w.answer, w.tier = e, inRedis
 	return true
 }
 
@@ -222,8 +255,7 @@ func (r *read[K, V]) makeDo(w *want[K, V]) {
 	case w.spare.Suspect() && (!outage || r.cfg.Strict):
 		w.spare = nil
 	case r.start < w.spare.Value.expires && !r.cfg.Strict:
-		w.answer = w.spare
-		r.counters.localHits.Add(1)
+		w.answer, w.tier = w.spare, inMemory
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 // A member is a Cache of any type, as its Client sees it.
 type member interface {
+	Handle
 	hear(invalidate.Target)
 	drop(name string)
 	clear()

@@ -2,6 +2,7 @@ package tiered
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/tiercache/tiercache/internal/clock"
 	"github.com/tiercache/tiercache/internal/counter"
@@ -21,6 +22,8 @@ type Stats struct {
 	LoadErrors, Refused uint64
 	// Stale and Fallbacks count the answers that stood in for the origin.
 	Stale, Fallbacks uint64
+	// Audited counts the values compared under AuditRate, and Mismatches those that stayed wrong.
+	Audited, Mismatches uint64
 
 	// LocalEntries and LocalBytes are the present size of the tier in memory.
 	LocalEntries int
@@ -38,6 +41,7 @@ type counters struct {
 	redisHits, misses, filtered atomic.Uint64
 	loads, refreshes            atomic.Uint64
 	loadErrors, refused         atomic.Uint64
+	audited, mismatches         atomic.Uint64
 	stale, fallbacks            atomic.Uint64
 }
 
@@ -49,6 +53,7 @@ func (c *Cache[K, V]) Stats() Stats {
 		Loads: n.loads.Load(), Refreshes: n.refreshes.Load(),
 		LoadErrors: n.loadErrors.Load(), Refused: n.refused.Load(),
 		Stale: n.stale.Load(), Fallbacks: n.fallbacks.Load(),
+		Audited: n.audited.Load(), Mismatches: n.mismatches.Load(),
 		QueuedLoads: int(c.gate.queued.Load()),
 	}
 	s.LocalEntries, s.LocalBytes = c.local.Size()
@@ -67,9 +72,14 @@ type ClientStats struct {
 	Trusted bool
 	// Deferred is the number of invalidations waiting to be delivered.
 	Deferred int
+	// Lag is how long the last message of another process took to be applied here.
+	Lag time.Duration
 }
 
 // Stats returns the state of the client's connection.
 func (c *Client) Stats() ClientStats {
-	return ClientStats{Outage: c.store.Outage(), Trusted: c.stream.Trusts(clock.Now()), Deferred: c.stream.Deferred()}
+	return ClientStats{
+		Outage: c.store.Outage(), Trusted: c.stream.Trusts(clock.Now()),
+		Deferred: c.stream.Deferred(), Lag: time.Duration(c.hooks.lag.Load()),
+	}
 }

@@ -16,13 +16,13 @@ type Striped struct {
 	}
 }
 
-// Add adds n.
-func (c *Striped) Add(n uint64) {
+// Add adds n, and returns the count of the stripe that it chose.
+func (c *Striped) Add(n uint64) uint64 {
 	// The address of a local tells goroutines apart for free; picking a stripe
 	// through a sync.Pool would cost a third of a cache hit.
 	var local byte
 	stack := uint64(uintptr(unsafe.Pointer(&local)) >> 11)
-	c.stripes[stack*0x9e3779b97f4a7c15>>(64-stripeBits)].n.Add(n)
+	return c.stripes[stack*0x9e3779b97f4a7c15>>(64-stripeBits)].n.Add(n)
 }
 
 // Load returns the sum.

@@ -1,0 +1,102 @@
+package tiered
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tiercache/tiercache/internal/clock"
+)
+
+const (
+	// One read in 2^sampleBits is sampled; more under an audit, which needs keys to check.
+	sampleBits, auditSampleBits = 7, 4
+
+	trackedKeys = 512
+	hotKeys     = 20
+	hotHalfLife = 30 * time.Second
+)
+
+// A HotKey is a key that is read often in this process.
+type HotKey struct {
+	// Key is its text.
+	Key string
+	// PerSecond estimates its reads, over about the last minute.
+	PerSecond float64
+}
+
+// HotKeys returns the most read keys, up to 20, the hottest first. They are found
+// by sampling one read in 128, in bounded memory.
+func (c *Cache[K, V]) HotKeys() []HotKey {
+	s := &c.samples
+	s.mu.Lock()
+	now := clock.Now()
+	s.ageLocked(now)
+	counts, span := maps.Clone(s.counts), max(now-s.since, time.Second)
+	s.mu.Unlock()
+
+	var hot []HotKey
+	for key, n := range counts {
+		if name, err := c.nameOf(key); err == nil {
+			hot = append(hot, HotKey{name[c.prefixSize:], float64(n<<c.sampleBits) / span.Seconds()})
+		}
+	}
+	slices.SortFunc(hot, func(a, b HotKey) int { return cmp.Or(cmp.Compare(b.PerSecond, a.PerSecond), cmp.Compare(a.Key, b.Key)) })
+	return hot[:min(len(hot), hotKeys)]
+}
+
+// countHit counts a hit in memory. The count doubles as the dice for sampling.
+func (c *Cache[K, V]) countHit(key K) {
+	if c.sampled(c.counters.localHits.Add(1)) {
+		c.sample(key)
+	}
+}
+
+// sampled picks evenly among consecutive numbers, but in no rhythm that traffic could share.
+func (c *Cache[K, V]) sampled(n uint64) bool { return n*0x9e3779b97f4a7c15>>(64-c.sampleBits) == 0 }
+
+func (c *Cache[K, V]) sample(key K) {
+	c.samples.add(key)
+	if c.auditor != nil {
+		c.audit(key)
+	}
+}
+
+// samples counts the most frequent keys by the method of Misra and Gries.
+type samples[K comparable] struct {
+	mu     sync.Mutex
+	counts map[K]uint64
+	since  clock.Instant // the counts are as if made from then on
+}
+
+func (s *samples[K]) add(key K) {
+	if !s.mu.TryLock() { // a hit never waits
+		return
+	}
+	defer s.mu.Unlock()
+	s.ageLocked(clock.Now())
+	if _, ok := s.counts[key]; ok || len(s.counts) < trackedKeys {
+		s.counts[key]++
+		return
+	}
+	s.shrinkLocked(func(n uint64) uint64 { return n - 1 })
+}
+
+func (s *samples[K]) ageLocked(now clock.Instant) {
+	if span := now - s.since; len(s.counts) == 0 && span > hotHalfLife {
+		s.since = now
+	} else if span > 2*hotHalfLife {
+		s.shrinkLocked(func(n uint64) uint64 { return n >> (span/hotHalfLife - 1) })
+		s.since = now - hotHalfLife
+	}
+}
+
+func (s *samples[K]) shrinkLocked(shrink func(uint64) uint64) {
+	for key, n := range s.counts {
+		if s.counts[key] = shrink(n); s.counts[key] == 0 {
+			delete(s.counts, key)
+		}
+	}
+}
