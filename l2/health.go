@@ -21,12 +21,15 @@ const strikesToDown = 2
 // ErrDown reports a request that was not sent, because Redis is known not to answer.
 var ErrDown = errors.New("redis is down")
 
+var errUnanswered = errors.New("redis did not answer the last poll")
+
 // health is what the probes know about a Shard. Only they declare it down.
 type health struct {
 	down     atomic.Pointer[error]
 	identity atomic.Pointer[Identity]
 	answered atomic.Bool // a batch came back since the last probe
 	refused  atomic.Bool // a command was, so the permissions are to be checked again
+	wary     atomic.Bool // one probe has failed, and the next is to tell
 	probed   atomic.Bool
 
 	mu      sync.Mutex // one probe at a time
@@ -83,6 +86,7 @@ func (sh *Shard) Probe(ctx context.Context, calls ...*Call) error {
 	default:
 		sh.strike(err)
 	}
+	h.wary.Store(h.strikes > 0)
 	return err
 }
 

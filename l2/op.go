@@ -81,6 +81,10 @@ func (s *Store) enqueue(op *Op) error {
 	if err != nil {
 		return err
 	}
+	// A read would most likely wait out its timeout, and has the origin to go to.
+	if (op.write == nil || op.verb == "claim") && shard.health.wary.Load() {
+		return errUnanswered
+	}
 	lane := shard.writes
 	if op.write == nil {
 		lane = shard.reads
