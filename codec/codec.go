@@ -105,7 +105,7 @@ func Study[V any](c Codec[V], version string) (*Type[V], error) {
 			t.clone = t.recode
 		}
 	}
-	t.sharable = t.plan.family == familyMsgpack && t.plan.isPlain() && !t.plan.scalar
+	t.sharable = t.plan.isPlain() && !t.plan.scalar
 	t.fingerprint = fingerprint(c.Name(), version, t.plan)
 	return t, nil
 }
@@ -165,16 +165,23 @@ func (t *Type[V]) Decode(payload []byte, v *V) error {
 // maxShared bounds what one small string of a value can keep from being freed.
 const maxShared = 1 << 10
 
-// Adopt is Decode followed by HeapSize, for a payload that will never change.
-// The strings of a small, flat value then refer to it, rather than take an
-// allocation each, and the size returned is the payload's.
+// Adopt is Decode followed by HeapSize, for a payload that will never change. It
+// is faster, because some strings refer to the encoding rather than copy it: all
+// those of a small, flat value, and any that makes up nearly all of its value.
 func (t *Type[V]) Adopt(payload []byte, v *V) (heap int64, err error) {
-	small := len(payload) > 0 && len(payload) <= maxShared && payload[0] == byte(familyMsgpack)
-	if small && t.sharable && decodeMsgpack(payload[1:], t.plan, unsafe.Pointer(v), true) == nil {
-		return int64(allocSize(uintptr(len(payload)), true)), nil
+	if t.plan.family != familyMsgpack {
+		err = t.Decode(payload, v)
+		return t.HeapSize(v), err
 	}
-	*v = *new(V)
-	if err := t.Decode(payload, v); err != nil {
+	defer catch(&err)
+	data, err := unpack(payload, familyMsgpack)
+	if err != nil {
+		return 0, err
+	}
+	if t.sharable && len(data) <= maxShared {
+		return int64(allocSize(uintptr(len(data)), true)), decodeMsgpack(data, t.plan, unsafe.Pointer(v), 1)
+	}
+	if err := decodeMsgpack(data, t.plan, unsafe.Pointer(v), max(len(data)/8*7, maxShared)); err != nil {
 		return 0, err
 	}
 	return t.HeapSize(v), nil

@@ -17,7 +17,7 @@ import (
 func Msgpack[V any]() Codec[V] {
 	b := newBuiltin[V]("msgpack", familyMsgpack)
 	b.encode = func(dst []byte, v *V) ([]byte, error) { return encodeMsgpack(dst, b.plan, unsafe.Pointer(v)) }
-	b.decode = func(data []byte, v *V) error { return decodeMsgpack(data, b.plan, unsafe.Pointer(v), false) }
+	b.decode = func(data []byte, v *V) error { return decodeMsgpack(data, b.plan, unsafe.Pointer(v), shareNone) }
 	return b
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"math"
 	"reflect"
 	"sync"
 	"time"
@@ -20,12 +21,14 @@ var (
 	errRange    = errors.New("number out of range")
 )
 
+const shareNone = math.MaxInt
+
 type decoder struct {
 	*msgpack.Decoder
 	in input
 
-	// shared makes strings refer to the input, rather than copy it.
-	shared bool
+	// Strings of this length or more refer to the input, rather than copy it.
+	shareFrom int
 
 	// unclaimed is the input that no length read so far accounts for.
 	// Comparing each length with the unread input alone would let every
@@ -65,7 +68,7 @@ var decoders = sync.Pool{New: func() any {
 
 func newDecoder(data []byte) *decoder {
 	d := decoders.Get().(*decoder)
-	d.in, d.unclaimed, d.shared = data, len(data), false
+	d.in, d.unclaimed, d.shareFrom = data, len(data), shareNone
 	return d
 }
 
@@ -74,9 +77,9 @@ func (d *decoder) release() {
 	decoders.Put(d)
 }
 
-func decodeMsgpack(data []byte, n *node, p unsafe.Pointer, shared bool) error {
+func decodeMsgpack(data []byte, n *node, p unsafe.Pointer, shareFrom int) error {
 	d := newDecoder(data)
-	d.shared = shared
+	d.shareFrom = shareFrom
 	defer d.release()
 	err := d.decode(n, p, 0)
 	if err == nil && len(d.in) > 0 {
@@ -137,7 +140,7 @@ func (d *decoder) decode(n *node, p unsafe.Pointer, depth int) (err error) {
 	case reflect.String:
 		var b []byte
 		b, err = d.bytes()
-		if d.shared && len(b) > 0 {
+		if len(b) >= d.shareFrom {
 			*(*string)(p) = unsafe.String(&b[0], len(b))
 		} else {
 			*(*string)(p) = string(b)

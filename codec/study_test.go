@@ -3,6 +3,7 @@ package codec_test
 import (
 	"fmt"
 	"math/big"
+	"strings"
 	"testing"
 	"time"
 
@@ -109,5 +110,27 @@ func TestBigFloatKeepsItsPrecision(t *testing.T) {
 	var got *big.Float
 	if err != nil || floats.Decode(payload, &got) != nil || got.Cmp(third) != 0 || got.Prec() != 200 {
 		t.Fatalf("got %v, %v", got, err)
+	}
+}
+
+func TestAdoptAgreesWithDecode(t *testing.T) {
+	type page struct {
+		ID          int
+		Title, Body string
+	}
+	pages, err := codec.Study[page](nil, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, size := range []int{0, 100, 2000, 1 << 20} {
+		want := page{70_000, "title", strings.Repeat("x", size)}
+		payload, _ := pages.Encode(nil, &want)
+		var got page
+		if heap, err := pages.Adopt(payload, &got); err != nil || got != want || heap < int64(size) || heap > int64(2*size+64) {
+			t.Errorf("a body of %d bytes gave a heap of %d, and %v", size, heap, err)
+		}
+		if _, err := pages.Adopt(payload[:len(payload)-1], new(page)); err == nil {
+			t.Errorf("a short payload of %d bytes was adopted", size)
+		}
 	}
 }
