@@ -152,7 +152,7 @@ func badWrites(f *fleet) {
 		byKey[w.Key] = w
 	}
 	bad := byKey["bad"]
-	equal(f.T, "set aside", fmt.Sprintln(len(failed), bad.Value, bad.Ref, bad.Reason), "4 2 {c [bad] false []} violates a constraint\n")
+	equal(f.T, "set aside", fmt.Sprintln(len(failed), bad.Value, bad.Ref.Keys, bad.Reason), "4 2 [bad] violates a constraint\n")
 
 	must(f.T, c.Write(f.Context(), "rewritten", 3))
 	must(f.T, c.DiscardWrites(f.Context(), byKey["discarded"]))

@@ -92,8 +92,7 @@ func (c *Cache[K, V]) compare(ctx context.Context, key K, earlier *item[V]) (cac
 
 	load := c.loaderFor(1)
 	load.dry = true
-	r.goAlone([]*want[K, V]{w}, load)
-	if r.await([]*want[K, V]{w}, load); w.err != nil {
+	if r.loadAlone(w, load); w.err != nil {
 		return nil, "", false
 	}
 	if c.same(earlier, &w.answer.Value) {

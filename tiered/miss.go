@@ -61,6 +61,13 @@ func (r *read[K, V]) load(wants []*want[K, V], load loader[K, V]) {
 	}
 }
 
+// loadAlone closes w with a load that begins now, takes no lease and is shared with nobody.
+func (r *read[K, V]) loadAlone(w *want[K, V], load loader[K, V]) {
+	wants := []*want[K, V]{w}
+	r.goAlone(wants, load)
+	r.await(wants, load)
+}
+
 // await closes each want whose call gives a result that is good for this read.
 func (r *read[K, V]) await(wants []*want[K, V], load loader[K, V]) {
 	var ticks <-chan time.Time

@@ -38,8 +38,7 @@ func (c *Cache[K, V]) Refresh(ctx context.Context, key K) error {
 	}
 	_, err := c.replace(ctx, w.name, true, func() (loaded[K, V], error) {
 		c.lag.note(w.name)
-		r.goAlone([]*want[K, V]{w}, load) // the lease is replace's
-		if r.await([]*want[K, V]{w}, load); w.err != nil {
+		if r.loadAlone(w, load); w.err != nil { // the lease is replace's
 			return loaded[K, V]{}, w.err
 		}
 		return loaded[K, V]{entry: w.answer, sealed: w.call.sealed}, nil
