@@ -20,6 +20,8 @@ type Ref struct {
 	All bool
 	// Tags stand for the entries that have one of them, in any cache.
 	Tags []string
+	// AllTags stands for the entries that have any tag, in any cache.
+	AllTags bool
 }
 
 // Tag returns a Ref to every entry, in any cache, that has the tag.
@@ -61,6 +63,9 @@ func (c *Client) targets(refs []Ref) (targets []invalidate.Target, refused error
 		}
 		if ref.All {
 			targets = append(targets, invalidate.Target{Kind: invalidate.Cache, Name: ref.Cache})
+		}
+		if ref.AllTags {
+			targets = append(targets, invalidate.Target{Kind: invalidate.AllTags})
 		}
 		prefix := c.store.KeyPrefix(ref.Cache)
 		for _, key := range ref.Keys {
