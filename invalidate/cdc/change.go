@@ -35,6 +35,9 @@ type Value struct {
 	// Text is the value as an application would put it in a key: an integer in
 	// decimal, a UUID in lower case with dashes, a string as it is.
 	Text string
+	// Alt is a second reading, if the source cannot tell which the application
+	// uses, as of 16 bytes that may be a UUID. The keys of both are invalidated.
+	Alt  string
 	Null bool
 }
 
