@@ -38,7 +38,7 @@ type design func(site) (cache, error)
 
 // coherent is the service on tiercache, with the client that it runs on.
 type coherent struct {
-	*service.Service
+	*service.Products
 	client *tiered.Client
 }
 
@@ -54,7 +54,7 @@ func newCoherent(s site) (cache, error) {
 	if err != nil {
 		return nil, err
 	}
-	products, err := service.New(client, s.db, s.ttl)
+	products, err := service.NewProducts(client, s.db, s.ttl)
 	if err != nil {
 		client.Close()
 		return nil, err

@@ -58,7 +58,7 @@ func (f *fleet) run(ctx context.Context, s *sandbox, d design, script func(conte
 		return err
 	}
 	defer db.Close()
-	if err := db.Seed(ctx, f.products, oldPrice); err != nil {
+	if err := db.Seed(ctx, f.products, oldPrice, 0); err != nil {
 		return err
 	}
 	f.db = &origin{Catalog: db, latency: f.latency}
@@ -72,7 +72,7 @@ func (f *fleet) run(ctx context.Context, s *sandbox, d design, script func(conte
 			return err
 		}
 		defer c.Close()
-		url, stop, err := serve(service.Handler(c))
+		url, stop, err := listen(service.CatalogRoutes(c))
 		if err != nil {
 			return err
 		}
@@ -87,8 +87,8 @@ func (f *fleet) run(ctx context.Context, s *sandbox, d design, script func(conte
 	return nil
 }
 
-// serve runs a handler on a free loopback port.
-func serve(h http.Handler) (url string, stop func(), err error) {
+// listen runs a handler on a free loopback port.
+func listen(h http.Handler) (url string, stop func(), err error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", nil, err

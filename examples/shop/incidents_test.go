@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"math"
 	"os"
@@ -118,7 +117,7 @@ func TestAnInterruptedRunLeavesNothingBehind(t *testing.T) {
 		until(ctx, func() bool { return len(server.Keys()) > len(theirs)+1 })
 		interrupt()
 	}()
-	if err := run(ctx, io.Discard, fmt.Sprintf("redis://%s", server.Addr()), ""); !errors.Is(err, context.Canceled) {
+	if err := run(ctx, io.Discard, options{redisURL: "redis://" + server.Addr()}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want a cancellation", err)
 	}
 

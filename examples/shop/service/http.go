@@ -1,74 +1,77 @@
 package service
 
 import (
+	"bytes"
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"net/http"
 	"strconv"
-
-	"github.com/tiercache/tiercache/tiered"
 )
 
-// StaleHeader is set on an expired product that stands in for a failing database.
-const StaleHeader = "Shop-Stale"
+const maxBody = 1 << 10
 
-// Handler serves a catalog:
-//
-//	GET /products/{id}        the product, as JSON
-//	PUT /products/{id}/price  the body is the new price, in cents
-func Handler(catalog Catalog) http.Handler {
-	h := handler{catalog}
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /products/{id}", withID(h.product))
-	mux.HandleFunc("PUT /products/{id}/price", withID(h.setPrice))
-	return http.MaxBytesHandler(mux, 1<<10)
+var errTooLarge = fmt.Errorf("the body must be at most %d bytes", maxBody)
+
+// An endpoint answers with its call's result as JSON, or with its error as text.
+type endpoint struct {
+	subject string // what sql.ErrNoRows is about
+	status  int    // on success
+	call    func(http.ResponseWriter, *http.Request) (any, error)
 }
 
-type handler struct{ catalog Catalog }
+func (e endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	result, err := e.call(w, r)
+	switch {
+	case err != nil:
+		status, message := e.explain(err)
+		http.Error(w, message, status)
+	case result == nil:
+		w.WriteHeader(e.status)
+	default:
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(e.status)
+		_ = json.NewEncoder(w).Encode(result) // fails only if the caller has left
+	}
+}
 
-func (h handler) product(w http.ResponseWriter, r *http.Request, id int64) {
-	ctx, report := tiered.WithReport(r.Context())
-	product, err := h.catalog.Product(ctx, id)
+func (e endpoint) explain(err error) (status int, message string) {
+	switch {
+	case errors.Is(err, ErrInvalid):
+		return http.StatusBadRequest, err.Error()
+	case errors.Is(err, sql.ErrNoRows):
+		return http.StatusNotFound, "no such " + e.subject
+	case errors.Is(err, ErrSoldOut), errors.Is(err, ErrSettled):
+		return http.StatusConflict, err.Error()
+	case errors.Is(err, errTooLarge):
+		return http.StatusRequestEntityTooLarge, err.Error()
+	case errors.Is(err, ErrNotLoaded):
+		return http.StatusServiceUnavailable, err.Error()
+	default:
+		return http.StatusServiceUnavailable, "the shop is unavailable"
+	}
+}
+
+func pathID(r *http.Request) (int64, error) {
+	id, err := strconv.ParseInt(r.PathValue("id"), 10, 64)
 	if err != nil {
-		fail(w, err)
-		return
+		return 0, fmt.Errorf("%w: the id must be a whole number", ErrInvalid)
 	}
-	if report.Stale() {
-		w.Header().Set(StaleHeader, "true")
-	}
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(product) // fails only if the caller has left
+	return id, nil
 }
 
-func (h handler) setPrice(w http.ResponseWriter, r *http.Request, id int64) {
-	var cents int64
-	if err := json.NewDecoder(r.Body).Decode(&cents); err != nil || cents <= 0 {
-		http.Error(w, "the body must be a positive whole number of cents", http.StatusBadRequest)
-		return
+// decode reads a body of one JSON value with no unknown fields. want describes it.
+func decode(w http.ResponseWriter, r *http.Request, into any, want string) error {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return errTooLarge
 	}
-	if err := h.catalog.SetPrice(r.Context(), id, cents); err != nil {
-		fail(w, err)
-		return
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	if err != nil || !json.Valid(body) || decoder.Decode(into) != nil {
+		return fmt.Errorf("%w: the body must be %s", ErrInvalid, want)
 	}
-	w.WriteHeader(http.StatusNoContent)
-}
-
-func withID(serve func(http.ResponseWriter, *http.Request, int64)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		id, err := strconv.ParseInt(r.PathValue("id"), 10, 64)
-		if err != nil {
-			http.Error(w, "the id must be a whole number", http.StatusBadRequest)
-			return
-		}
-		serve(w, r, id)
-	}
-}
-
-func fail(w http.ResponseWriter, err error) {
-	if errors.Is(err, sql.ErrNoRows) {
-		http.Error(w, "no such product", http.StatusNotFound)
-		return
-	}
-	http.Error(w, "the catalog is unavailable", http.StatusServiceUnavailable)
+	return nil
 }
