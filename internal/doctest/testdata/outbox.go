@@ -1,0 +1,8 @@
+package sample
+
+import "database/sql"
+
+var (
+	db    *sql.DB
+	price int64
+)
