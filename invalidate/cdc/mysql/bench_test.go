@@ -21,7 +21,7 @@ func BenchmarkFollow(b *testing.B) {
 	const rows = 500_000
 	db, cacheServer := open(b, mysqltest.Start(b)), redistest.Start(b)
 	db.exec(b, fmt.Sprintf(`CREATE TABLE items (id INT PRIMARY KEY, n INT, name VARCHAR(40));
-		INSERT INTO items SELECT seq, 0, MD5(seq) FROM seq_1_to_%d`, rows))
+		INSERT INTO items SELECT seq, 0, CONCAT('the name of item ', seq) FROM seq_1_to_%d`, rows))
 	cache := newCache(b, db, cacheServer.Addr())
 
 	ctx, stop := context.WithCancel(b.Context())

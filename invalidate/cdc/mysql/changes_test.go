@@ -1,6 +1,7 @@
 package mysql_test
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -34,6 +35,10 @@ var scenarios = []struct {
 			'123e4567-e89b-12d3-a456-426614174000', x'123e4567e89b12d3a456426614174000')`,
 			"+a=it's, unsigned b=p,r c=é€ d=日本 e=a\x00\x00 g=2020-01-02 h=123e4567-e89b-12d3-a456-426614174000 "+
 				"i=123e4567-e89b-12d3-a456-426614174000|123e4567e89b12d3a456426614174000")
+	}},
+	{"UUID in capitals", "CREATE TABLE items (id CHAR(36))", func(r *recorder) {
+		const id = "123e4567-e89b-12d3-a456-426614174000"
+		r.expect("INSERT INTO items VALUES (UPPER('"+id+"'))", fmt.Sprintf("+id=%s|%x", strings.ToUpper(id), id))
 	}},
 	{"minimal images", plainItems + "; INSERT INTO items VALUES (1, 1)", func(r *recorder) {
 		r.expect("SET binlog_row_image = MINIMAL; UPDATE items SET n = 2; DELETE FROM items; SET binlog_row_image = FULL",

@@ -78,6 +78,12 @@ func (c *column) value(logged any) (cdc.Value, bool) {
 		}
 		return v, ok
 	}
+	if c.charset != "" && (len(text) == 32 || len(text) == 36) {
+		// A UUID may be stored in capitals or without dashes.
+		if id, err := uuid.Parse(text); err == nil && id.String() != text {
+			return cdc.Value{Text: text, Alt: id.String()}, ok
+		}
+	}
 	return cdc.Value{Text: text}, ok
 }
 

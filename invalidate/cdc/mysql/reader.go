@@ -133,7 +133,7 @@ func (r *reader) handle(ctx context.Context, event *replication.BinlogEvent) err
 	case *replication.MariadbGTIDEvent:
 		r.inTransaction = !e.IsStandalone()
 	case *replication.QueryEvent:
-		return r.statement(string(e.Schema), string(e.Query))
+		return r.statement(ctx, string(e.Schema), string(e.Query))
 	case *replication.RowsEvent:
 		r.size += len(event.RawData)
 		return r.rows(ctx, e)

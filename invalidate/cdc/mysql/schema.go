@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -27,7 +28,7 @@ func (r *reader) needs(name tableName) bool {
 
 // statement handles what was logged as text. No reason quotes that text, which
 // may hold secrets.
-func (r *reader) statement(schema, text string) error {
+func (r *reader) statement(ctx context.Context, schema, text string) error {
 	if text == "BEGIN" { // MySQL logs one for every transaction.
 		r.inTransaction = true
 		return nil
@@ -46,6 +47,10 @@ func (r *reader) statement(schema, text string) error {
 		suspects := map[tableName]string{}
 		for _, name := range r.targets(kind, namesIn(tokens, schema)) {
 			suspects[name] = fmt.Sprintf("%s at %s names %s", strings.ToUpper(tokens[0]), r.at, name)
+		}
+		// MySQL logs a definition before information_schema shows it.
+		if err := r.server.awaitVisible(ctx, r.at); err != nil {
+			return err
 		}
 		return r.loadCatalog(r.digests(), suspects)
 	}
