@@ -107,6 +107,8 @@ func wantFiltered(t *testing.T, c *cache, key string) {
 	before := c.Stats().Filtered
 	_, err := c.Get(t.Context(), key)
 	isError(t, err, tiered.ErrNotFound)
+	in, _ := c.Inspect(t.Context(), key)
+	equal(t, "Inspect's Filtered", in.Filtered, true)
 	equal(t, "reads filtered", c.Stats().Filtered-before, 1)
 }
 

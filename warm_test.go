@@ -95,7 +95,7 @@ func keepFresh(f *fleet) {
 		c.RefreshAfter, c.LocalTTL, c.KeepFresh = 50*time.Millisecond, 200*time.Millisecond, slices.Values([]string{"a", "b"})
 	})
 	eventually(f.T, "they are refreshed unread", func() bool { return o.loadsOf("a") > 3 && o.loadsOf("b") > 3 })
-	equal(f.T, "misses", c.Stats().Misses, 2)
+	equal(f.T, "misses", c.Stats().Misses, 0)
 	must(f.T, c.Invalidate(f.Context(), "a"))
 	eventually(f.T, "it is loaded again", func() bool {
 		_, ok, _ := c.Peek(f.Context(), "a")

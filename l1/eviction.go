@@ -10,6 +10,8 @@ package l1
 
 const (
 	maxHits = 15 // as many as Ristretto's sketch can count
+	// maxTurns bounds the second chances given under the lock for one fill.
+	maxTurns = 64
 
 	// The window's share of the budget, in percent.
 	firstWindow, minWindow, maxWindow = 20, 5, 80
@@ -72,7 +74,7 @@ type balance struct {
 func (t *Table[K, T]) trimWindowLocked(leaving []*Entry[K, T]) []*Entry[K, T] {
 	// Ristretto is slow to give up room, so the window cannot count on all of its share.
 	room := min(t.window.budget, t.budget+t.budget/queueShare-(t.bytes-t.window.bytes))
-	for turns := len(t.byName); t.window.bytes > max(room, t.budget*minWindow/100); turns-- {
+	for turns := maxTurns; t.window.bytes > max(room, t.budget*minWindow/100); turns-- {
 		t.keeper.open()
 		e := t.window.oldest
 		t.window.remove(e)

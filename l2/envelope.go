@@ -43,6 +43,7 @@ type Sighting struct {
 	head     string // as stored, for a claim to compare with
 	record   uint64 // its checksum, or 0 without one
 	recordAt int
+	size     int
 }
 
 // HasNewRecord reports whether s has a record, and another than earlier had.
@@ -94,6 +95,7 @@ func (r *Record) IsProvisional() bool { return r.RefreshAfter > r.Life }
 // Envelope without a record, which a claim can replace.
 func Parse(key, stored string) Envelope {
 	var env Envelope
+	env.size = len(stored)
 	env.head = stored[min(len(stored), leaseStart):min(len(stored), headSize)]
 	if len(stored) < leaseStart || stored[:len(magic)] != magic {
 		return env

@@ -29,7 +29,7 @@ type health struct {
 	identity atomic.Pointer[Identity]
 	answered atomic.Bool // a batch came back since the last probe
 	refused  atomic.Bool // a command was, so the permissions are to be checked again
-	wary     atomic.Bool // one probe has failed, and the next is to tell
+	wary     atomic.Bool // one probe has timed out, and the next is to tell
 	probed   atomic.Bool
 
 	mu      sync.Mutex // one probe at a time
@@ -65,7 +65,7 @@ func (sh *Shard) Probe(ctx context.Context, calls ...*Call) error {
 	defer h.mu.Unlock()
 
 	h.answered.Store(false)
-	stalled := watchForStall(sh.store.Timeout / 2)
+	sent, stalled := clock.Now(), watchForStall(sh.store.Timeout/2)
 	err := sh.probe(ctx, calls)
 	ourFault := stalled()
 	if errors.Is(err, context.DeadlineExceeded) && sh.Identity() == nil {
@@ -86,7 +86,7 @@ func (sh *Shard) Probe(ctx context.Context, calls ...*Call) error {
 	default:
 		sh.strike(err)
 	}
-	h.wary.Store(h.strikes > 0)
+	h.wary.Store(h.strikes > 0 && silent && !ourFault && clock.Now()-sent >= sh.store.Timeout)
 	return err
 }
 

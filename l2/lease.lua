@@ -41,10 +41,7 @@ local function seize(key, stored, head)
 end
 
 local function write(key, stored, verb, expected, data, number)
-  if verb == 'delete' then
-    redis.call('DEL', key)
-    return 1
-  end
+  if verb == 'delete' then return redis.call('DEL', key) and 1 end
   if verb == 'claim' then return claim(key, stored, expected, data, number) end
   if verb == 'seize' then return seize(key, stored, data) end
 
@@ -67,6 +64,11 @@ local function write(key, stored, verb, expected, data, number)
     redis.call('PUBLISH', ARGV[1], ((verb == 'fail' or verb == 'erase') and 'f' or 'r') .. key)
   end
   return reply
+end
+
+if #KEYS == 1 and ARGV[3] == 'delete' then -- which needs no read
+  redis.call('DEL', KEYS[1])
+  return {1}
 end
 
 -- One read for all, in which a key of another type is absent. A key that comes

@@ -38,6 +38,13 @@ type request struct {
 // Get reads a key that is expected to hold about size bytes.
 func Get(key string, size int) Op { return Op{request: request{key: key}, size: len(key) + size} }
 
+// Beside counts what the key was seen to hold towards the size of op's batch,
+// since the script reads it.
+func (op Op) Beside(seen Sighting) Op {
+	op.size += seen.size
+	return op
+}
+
 // Do is Run for one Op.
 func (s *Store) Do(ctx context.Context, op Op) Reply {
 	ops := [1]Op{op}

@@ -21,6 +21,7 @@ const (
 // An auditor paces the comparisons of cached values with the origin.
 type auditor[K comparable] struct {
 	limiter *rate.Limiter
+	loads   slots // so that a stalled origin cannot leave the callers no turn
 
 	mu      sync.Mutex
 	recent  map[K]bool
@@ -31,10 +32,10 @@ func newAuditor[K comparable](perSecond float64) *auditor[K] {
 	if perSecond == 0 {
 		return nil
 	}
-	return &auditor[K]{limiter: rate.NewLimiter(rate.Limit(perSecond), 1), recent: make(map[K]bool)}
+	return &auditor[K]{limiter: rate.NewLimiter(rate.Limit(perSecond), 1), loads: make(slots, 1), recent: make(map[K]bool)}
 }
 
-func (a *auditor[K]) admit(key K) bool {
+func (a *auditor[K]) admit(key K, detached func(K) K) bool {
 	if !a.mu.TryLock() { // a hit never waits
 		return false
 	}
@@ -43,30 +44,31 @@ func (a *auditor[K]) admit(key K) bool {
 		clear(a.recent)
 		a.cleared = now
 	}
-	if a.recent[key] || !a.limiter.Allow() {
+	if a.recent[key] || len(a.loads) > 0 || !a.limiter.Allow() {
 		return false
 	}
-	a.recent[key] = true
+	a.recent[detached(key)] = true
 	return true
 }
 
 // audit compares a key's cached value with the origin's, in the background. A
 // correct write makes them differ too, but only until its invalidation arrives,
 // so a difference counts only if that very record is still there afterwards.
-func (c *Cache[K, V]) audit(key K) {
-	if !c.auditor.admit(key) {
+func (c *Cache[K, V]) audit(ctx context.Context, sampled K) {
+	if !c.auditor.admit(sampled, c.detached) {
 		return
 	}
-	group := c.client.tasks
+	// The loader may need the caller's values, as for any load.
+	group, key, values := c.client.tasks, c.detached(sampled), withLoading(context.WithoutCancel(ctx), nil)
 	group.Go(func() {
-		cached, name, differs := c.compare(group.Context(), key, nil)
+		cached, name, differs := c.compare(values, key, nil)
 		if cached != nil {
 			c.counters.audited.Add(1)
 		}
 		if !differs || !group.Sleep(c.stream.MaxLag+c.cfg.ReplicaLag) {
 			return
 		}
-		if _, _, differs = c.compare(group.Context(), key, cached); differs {
+		if _, _, differs = c.compare(values, key, cached); differs {
 			c.counters.mismatches.Add(1)
 			c.client.log.Error("tiercache: a cached value differs from the origin's; is an invalidation missing?",
 				"cache", c.cfg.Name, "key", name[c.prefixSize:], "age", (clock.Now() - cached.born).Round(time.Millisecond))
@@ -77,6 +79,12 @@ func (c *Cache[K, V]) audit(key K) {
 // compare loads key without storing it. It returns the item that was cached
 // throughout, provided that it has the record of earlier, if that is not nil.
 func (c *Cache[K, V]) compare(ctx context.Context, key K, earlier *item[V]) (cached *item[V], name string, differs bool) {
+	select {
+	case c.auditor.loads <- struct{}{}:
+		defer func() { <-c.auditor.loads }()
+	case <-c.client.tasks.Context().Done():
+		return nil, "", false
+	}
 	wants := []want[K, V]{{key: key}}
 	r, w := c.begin(ctx, wants), &wants[0]
 	current := func() *item[V] {
@@ -86,7 +94,7 @@ func (c *Cache[K, V]) compare(ctx context.Context, key K, earlier *item[V]) (cac
 		}
 		return it
 	}
-	if earlier = current(); earlier == nil || w.err != nil {
+	if earlier = current(); earlier == nil || w.err != nil || len(c.gate.slots) == cap(c.gate.slots) {
 		return nil, "", false
 	}
 

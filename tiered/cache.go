@@ -88,7 +88,7 @@ func newCache[K comparable, V any](client *Client, cfg Config[K, V]) (c *Cache[K
 		gate:       newGate(cfg, client.log),
 		refreshers: make(slots, max(cfg.MaxLoads/2, 1)),
 		auditor:    newAuditor[K](cfg.AuditRate),
-		samples:    samples[K]{counts: make(map[K]uint64), since: clock.Now()},
+		samples:    samples[K]{counts: make(map[K]*uint64), since: clock.Now()},
 		sampleBits: sampleBits,
 		lag:        newLagWindow(cfg.ReplicaLag),
 	}

@@ -38,6 +38,7 @@ type call[K comparable, V any] struct {
 
 	done   chan struct{} // closed once result or err is set
 	result *entry[K, V]
+	found  bool   // its first claim found the result in Redis
 	sealed []byte // its envelope, if it was loaded here
 	err    error
 }

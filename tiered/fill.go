@@ -34,7 +34,7 @@ func (f *flight[K, V]) fill(calls []*call[K, V], results []loaded[K, V]) {
 		case out.sealed == nil:
 			ops = append(ops, l2.Erase(c.name, c.lease))
 		default:
-			ops = append(ops, l2.Fill(c.name, c.lease, out.sealed, f.keepFor(&out.entry.Value, now)))
+			ops = append(ops, l2.Fill(c.name, c.lease, out.sealed, f.keepFor(&out.entry.Value, now)).Beside(c.seen))
 		}
 	}
 	f.store.Run(context.Background(), ops)

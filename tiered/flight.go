@@ -172,6 +172,7 @@ func (f *flight[K, V]) settleFromRedis(c *call[K, V], stored string) bool {
 	if c.refresh != nil && now >= e.Value.refreshAt {
 		return false
 	}
+	c.found = !c.waited
 	f.settle(c, e, nil)
 	return true
 }
@@ -252,7 +253,7 @@ func (f *flight[K, V]) withLeases(calls []*call[K, V], op func(string, l2.Lease)
 	var ops []l2.Op
 	for _, c := range calls {
 		if c.lease.Token != 0 {
-			ops = append(ops, op(c.name, f.store.Extend(c.lease)))
+			ops = append(ops, op(c.name, f.store.Extend(c.lease)).Beside(c.seen))
 		}
 	}
 	f.store.Run(context.Background(), ops)

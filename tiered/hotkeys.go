@@ -2,10 +2,13 @@ package tiered
 
 import (
 	"cmp"
-	"maps"
+	"context"
+	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"time"
+	"unsafe"
 
 	"github.com/tiercache/tiercache/internal/clock"
 )
@@ -34,7 +37,10 @@ func (c *Cache[K, V]) HotKeys() []HotKey {
 	s.mu.Lock()
 	now := clock.Now()
 	s.ageLocked(now)
-	counts, span := maps.Clone(s.counts), max(now-s.since, time.Second)
+	counts, span := make(map[K]uint64), max(now-s.since, time.Second)
+	for key, n := range s.counts {
+		counts[key] = *n
+	}
 	s.mu.Unlock()
 
 	var hot []HotKey
@@ -48,40 +54,53 @@ func (c *Cache[K, V]) HotKeys() []HotKey {
 }
 
 // countHit counts a hit in memory. The count doubles as the dice for sampling.
-func (c *Cache[K, V]) countHit(key K) {
+func (c *Cache[K, V]) countHit(ctx context.Context, key K) {
 	if c.sampled(c.counters.localHits.Add(1)) {
-		c.sample(key)
+		c.sample(ctx, key)
 	}
 }
 
 // sampled picks evenly among consecutive numbers, but in no rhythm that traffic could share.
 func (c *Cache[K, V]) sampled(n uint64) bool { return n*0x9e3779b97f4a7c15>>(64-c.sampleBits) == 0 }
 
-func (c *Cache[K, V]) sample(key K) {
-	c.samples.add(key)
+func (c *Cache[K, V]) sample(ctx context.Context, key K) {
+	c.samples.add(key, c.detached)
 	if c.auditor != nil {
-		c.audit(key)
+		c.audit(ctx, key)
 	}
+}
+
+// detached returns a key to keep. The caller's string may be a slice of something
+// large, or of a buffer that is reused.
+func (c *Cache[K, V]) detached(key K) K {
+	if reflect.TypeFor[K]().Kind() == reflect.String {
+		text := (*string)(unsafe.Pointer(&key))
+		*text = strings.Clone(*text)
+	}
+	return key
 }
 
 // samples counts the most frequent keys by the method of Misra and Gries.
 type samples[K comparable] struct {
 	mu     sync.Mutex
-	counts map[K]uint64
+	counts map[K]*uint64 // assigning to a map would replace its key by the caller's
 	since  clock.Instant // the counts are as if made from then on
 }
 
-func (s *samples[K]) add(key K) {
+func (s *samples[K]) add(key K, detached func(K) K) {
 	if !s.mu.TryLock() { // a hit never waits
 		return
 	}
 	defer s.mu.Unlock()
 	s.ageLocked(clock.Now())
-	if _, ok := s.counts[key]; ok || len(s.counts) < trackedKeys {
-		s.counts[key]++
-		return
+	switch n := s.counts[key]; {
+	case n != nil:
+		*n++
+	case len(s.counts) < trackedKeys:
+		s.counts[detached(key)] = new(uint64(1))
+	default:
+		s.shrinkLocked(func(n uint64) uint64 { return n - 1 })
 	}
-	s.shrinkLocked(func(n uint64) uint64 { return n - 1 })
 }
 
 func (s *samples[K]) ageLocked(now clock.Instant) {
@@ -95,7 +114,7 @@ func (s *samples[K]) ageLocked(now clock.Instant) {
 
 func (s *samples[K]) shrinkLocked(shrink func(uint64) uint64) {
 	for key, n := range s.counts {
-		if s.counts[key] = shrink(n); s.counts[key] == 0 {
+		if *n = shrink(*n); *n == 0 {
 			delete(s.counts, key)
 		}
 	}

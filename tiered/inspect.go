@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/internal/clock"
+	"github.com/tiercache/tiercache/invalidate"
 	"github.com/tiercache/tiercache/l2"
 )
 
@@ -19,6 +20,8 @@ type Inspection struct {
 	Leased, Loading bool
 	// Deferred reports an invalidation by this process that has not reached Redis.
 	Deferred bool
+	// Filtered reports that the Bloom filter lacks the key, so that reads say it is not found.
+	Filtered bool
 }
 
 // A Copy is what one tier holds for a key.
@@ -77,6 +80,9 @@ func (c *Cache[K, V]) InspectText(ctx context.Context, key string) (Inspection, 
 		Loading:  c.calls.has(name),
 		Deferred: c.stream.Undelivered(c.cfg.Name, name),
 	}
+	if c.filter != nil && c.filter.Ready() {
+		_, _, in.Filtered = c.filter.Lacks(name)
+	}
 	if reply.Err != nil {
 		in.Redis.State = StateUnknown
 		return in, c.errorf("inspecting: %w", reply.Err)
@@ -94,7 +100,7 @@ func (c *Cache[K, V]) inspectMemory(name string) (_ Copy, checksum uint64) {
 	switch {
 	case cleared || c.client.tags.since(it.tags, e.Stamp()):
 		local.State = StateInvalidated
-	case now < it.expires && (e.Suspect() || now >= it.localUntil):
+	case now < it.expires && (e.Suspect() || now >= it.localUntil || c.stream.LinkAt(now) == invalidate.Unknown):
 		local.State = StateUnconfirmed
 	}
 	return local, it.checksum

@@ -46,7 +46,11 @@ func (f *flight[K, V]) load(calls []*call[K, V]) {
 		return
 	}
 	loading := f.newLoading(calls)
-	report, err := f.gate.breaker.allow(loading.names)
+	breaker := f.gate.breaker
+	if f.loader.dry {
+		breaker = nil
+	}
+	report, err := breaker.allow(loading.names)
 	if err != nil {
 		f.abandon(calls, f.refusal(err))
 		return

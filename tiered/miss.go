@@ -19,7 +19,9 @@ func (r *read[K, V]) fromOrigin(wants []want[K, V], load loader[K, V]) {
 	if len(missed) == 0 {
 		return
 	}
-	r.counters.misses.Add(uint64(len(missed)))
+	if !load.warming && !r.unasked {
+		r.counters.misses.Add(uint64(len(missed)))
+	}
 
 	wave := len(missed)
 	if load.many == nil { // each key is a load of its own, and one batch must not fill the queue
@@ -30,6 +32,11 @@ func (r *read[K, V]) fromOrigin(wants []want[K, V], load loader[K, V]) {
 	}
 	for some := range slices.Chunk(missed, wave) {
 		r.load(slices.Clone(some), load)
+	}
+	if w := missed[0]; r.unasked && w.answer != nil && w.call.found {
+		w.tier = inRedis
+	} else if r.unasked && !load.warming {
+		r.counters.misses.Add(1)
 	}
 	for i := range wants {
 		if wants[i].open() {

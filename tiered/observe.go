@@ -53,7 +53,7 @@ const (
 // Hooks tell of what [Stats] cannot count. They must be quick, and safe for
 // concurrent use. Either may be nil.
 type Hooks struct {
-	// Start is called as an operation starts, and its result as it ends. A loader
+	// Start is called as an operation starts, and its result, if not nil, as it ends. A loader
 	// gets the context that Start returns.
 	Start func(context.Context, Operation) (_ context.Context, end func(error))
 	// Heard is told how long each message of another process took to be applied
@@ -87,7 +87,9 @@ func (h *hooks) start(ctx context.Context, op Operation) (context.Context, func(
 	for _, hook := range h.all() {
 		if hook.Start != nil {
 			var inner func(error)
-			ctx, inner = hook.Start(ctx, op)
+			if ctx, inner = hook.Start(ctx, op); inner == nil {
+				continue
+			}
 			outer := end
 			end = func(err error) {
 				inner(err)

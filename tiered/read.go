@@ -42,12 +42,13 @@ func (w *want[K, V]) open() bool { return w.answer == nil && w.err == nil }
 // A read is one caller's pass through the tiers, for one key or for many.
 type read[K comparable, V any] struct {
 	*Cache[K, V]
-	ctx    context.Context
-	start  clock.Instant
-	link   invalidate.Link
-	stamp  l1.Stamp
-	nested *loading // the load whose loader made this read
-	lonely bool     // it has given up on other loaders
+	ctx     context.Context
+	start   clock.Instant
+	link    invalidate.Link
+	stamp   l1.Stamp
+	nested  *loading // the load whose loader made this read
+	unasked bool     // it has left the asking of Redis to its claim
+	lonely  bool     // it has given up on other loaders
 }
 
 var (
@@ -76,7 +77,7 @@ func (c *Cache[K, V]) read(ctx context.Context, wants []want[K, V], load loader[
 	r.refuseOwnKeys(wants)
 	r.fromMemory(wants)
 	r.fromFilter(wants)
-	if !r.mostlyCold(wants, load) {
+	if r.unasked = r.mostlyCold(wants, load); !r.unasked {
 		r.fromRedis(wants)
 	}
 	r.refreshDue(wants, load)
@@ -115,7 +116,7 @@ func (r *read[K, V]) count(wants []want[K, V], unseen bool) {
 	for i := range wants {
 		w := &wants[i]
 		if by[w.tier]++; w.answer != nil && r.sampled(rand.Uint64()) {
-			r.sample(w.key)
+			r.sample(r.ctx, w.key)
 		}
 	}
 	if by[inMemory] > 0 {
@@ -189,7 +190,7 @@ func (r *read[K, V]) fromRedis(wants []want[K, V]) {
 	}
 	_, end := r.client.hooks.start(r.ctx, Operation{OpRedisRead, r.cfg.Name, len(ops)})
 	r.store.Run(r.ctx, ops)
-	end(ops[0].Err)
+	end(ops[max(slices.IndexFunc(ops, func(op l2.Op) bool { return op.Err != nil }), 0)].Err)
 
 	now, hit := clock.Now(), false
 	for i := range wants {
@@ -212,7 +213,7 @@ func (r *read[K, V]) fromRedis(wants []want[K, V]) {
 // may as well go straight to its claim, which finds a value too but costs more.
 // Every eighth read still asks, to notice a change.
 func (r *read[K, V]) mostlyCold(wants []want[K, V], load loader[K, V]) bool {
-	return len(wants) == 1 && wants[0].spare == nil && r.cfg.StaleIfError == 0 && load.exists() &&
+	return len(wants) == 1 && wants[0].spare == nil && r.cfg.StaleIfError == 0 && !r.cfg.MergeLoads && load.exists() &&
 		r.coldStreak.Load() >= coldStreak && rand.IntN(8) != 0
 }
 

@@ -22,9 +22,9 @@ const (
 )
 
 // Metrics reports on the client and all its caches, those made later included,
-// until the provider is shut down.
-func Metrics(client *tiered.Client, provider metric.MeterProvider) error {
-	meter := provider.Meter(scope)
+// until the provider is shut down. Attributes tell several clients apart.
+func Metrics(client *tiered.Client, provider metric.MeterProvider, attributes ...attribute.KeyValue) error {
+	meter := provider.Meter(scope, metric.WithInstrumentationAttributes(attributes...))
 	var (
 		errs        []error
 		observables []metric.Observable
