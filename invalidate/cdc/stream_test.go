@@ -163,3 +163,16 @@ func TestStreamInRESP3(t *testing.T) {
 	f.add("1")
 	f.expect(StreamConfig{}, "1")
 }
+
+func TestStreamOnACluster(t *testing.T) {
+	t.Parallel()
+	rdb := redis.NewClusterClient(redistest.StartCluster(t, false).Options())
+	t.Cleanup(func() { rdb.Close() })
+	source, err := RedisStream(rdb, StreamConfig{Stream: "s"})
+	must(t, err)
+	sink := new(recorder)
+	start(t, source, sink)
+	eventually(t, "the group", func() bool { return len(rdb.XInfoGroups(t.Context(), "s").Val()) == 1 })
+	must(t, rdb.XAdd(t.Context(), &redis.XAddArgs{Stream: "s", Values: []string{"value", inserted("1")}}).Err())
+	sink.await(t, "* 1")
+}
