@@ -1,0 +1,98 @@
+package main
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// openRedis returns a client for a URL, without connecting.
+func (a *app) openRedis(rawURL string) (redis.UniversalClient, error) {
+	rdb, err := newRedis(rawURL, a.tls)
+	if err != nil {
+		return nil, usagef("the Redis URL: %w", err)
+	}
+	return rdb, nil
+}
+
+func newRedis(rawURL string, files tlsFiles) (redis.UniversalClient, error) {
+	u, err := parseURL(rawURL)
+	if err != nil {
+		return nil, err
+	}
+	if u.Scheme != "redis" && u.Scheme != "rediss" && u.Scheme != "unix" || u.Opaque != "" {
+		return nil, errors.New("it must start with redis://, rediss:// or unix://")
+	}
+	query := u.Query()
+	cluster, err := strconv.ParseBool(cmp.Or(query.Get("cluster"), "false"))
+	if err != nil {
+		return nil, errors.New("cluster must be true or false")
+	}
+	query.Del("cluster")
+	u.RawQuery = query.Encode()
+
+	switch {
+	case cluster:
+		opt, err := redis.ParseClusterURL(u.String())
+		if err == nil {
+			err = files.apply(opt.TLSConfig)
+		}
+		if err != nil {
+			return nil, err
+		}
+		opt.ContextTimeoutEnabled = true
+		return redis.NewClusterClient(opt), nil
+	case query.Has("master_name"):
+		opt, err := redis.ParseFailoverURL(u.String())
+		if err == nil {
+			err = files.apply(opt.TLSConfig)
+		}
+		if err != nil {
+			return nil, err
+		}
+		opt.ContextTimeoutEnabled = true
+		return redis.NewFailoverClient(opt), nil
+	}
+	opt, err := redis.ParseURL(u.String())
+	if err == nil {
+		err = files.apply(opt.TLSConfig)
+	}
+	if err != nil {
+		return nil, err
+	}
+	opt.ContextTimeoutEnabled = true
+	return redis.NewClient(opt), nil
+}
+
+type tlsFiles struct{ ca, cert, key string }
+
+// apply adds the files to the configuration of a URL, which is nil without TLS.
+func (f tlsFiles) apply(config *tls.Config) error {
+	if config == nil && f != (tlsFiles{}) {
+		return errors.New("certificates are given, but the URL does not ask for TLS")
+	}
+	if f.ca != "" {
+		pem, err := os.ReadFile(f.ca)
+		if err != nil {
+			return fmt.Errorf("tls-ca: %w", err)
+		}
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
+			return fmt.Errorf("tls-ca: %s has no PEM certificate", f.ca)
+		}
+	}
+	if f.cert != "" || f.key != "" {
+		pair, err := tls.LoadX509KeyPair(f.cert, cmp.Or(f.key, f.cert))
+		if err != nil {
+			return fmt.Errorf("tls-cert and tls-key: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return nil
+}
