@@ -9,18 +9,18 @@
 package mysqltest
 
 import (
-	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"sync"
 
 	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testproc"
 )
 
 const (
@@ -32,12 +32,6 @@ CREATE DATABASE IF NOT EXISTS test;
 CREATE USER IF NOT EXISTS tiercache@'%' IDENTIFIED BY 'test-password';
 GRANT ALL ON *.* TO tiercache@'%' WITH GRANT OPTION;
 `
-
-	// Ports come from below the range that kernels hand out by themselves, so that
-	// no outgoing connection takes that of a killed server before it restarts.
-	firstPort    = 20000
-	lastPort     = 32000
-	portAttempts = 20
 )
 
 // Server is one mariadbd, with a port and a directory that it keeps across
@@ -50,7 +44,7 @@ type Server struct {
 	port    int
 
 	mu   sync.Mutex
-	proc *process
+	proc *testproc.Process
 }
 
 // Start runs a server with an empty database "test" and a binary log in row
@@ -78,21 +72,19 @@ func Start(tb redistest.TB, args ...string) *Server {
 	setupFile := filepath.Join(s.dir, "setup.sql")
 	s.must("write the setup", os.WriteFile(setupFile, []byte(setup), 0o600))
 
-	err := errPortTaken
-	for attempt := 0; attempt < portAttempts && errors.Is(err, errPortTaken); attempt++ {
-		s.port = firstPort + rand.IntN(lastPort-firstPort)
-		s.args = slices.Concat(common, []string{
-			"--bind-address=127.0.0.1",
-			"--port=" + strconv.Itoa(s.port),
-			"--socket=mysql.sock", // Relative, because a socket's path must be short.
-			"--init-file=" + setupFile,
-			"--character-set-server=utf8mb4",
-			"--server-id=1",
-			"--log-bin=binlog",
-			"--binlog-format=ROW",
-		}, args)
-		s.proc, err = spawn(s.program, s.dir, s.args)
-	}
+	s.port = testproc.Port(tb)
+	s.args = slices.Concat(common, []string{
+		"--bind-address=127.0.0.1",
+		"--port=" + strconv.Itoa(s.port),
+		"--socket=mysql.sock", // Relative, because a socket's path must be short.
+		"--init-file=" + setupFile,
+		"--character-set-server=utf8mb4",
+		"--server-id=1",
+		"--log-bin=binlog",
+		"--binlog-format=ROW",
+	}, args)
+	var err error
+	s.proc, err = s.spawn()
 	s.must("start "+s.program, err)
 	tb.Cleanup(s.Kill)
 	return s
@@ -128,7 +120,7 @@ func (s *Server) URL() string { return fmt.Sprintf("mysql://%s@%s/test", account
 func (s *Server) Kill() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.proc.kill()
+	s.proc.Stop()
 }
 
 // Restart kills the server if it is alive, starts it again and waits until it
@@ -137,8 +129,8 @@ func (s *Server) Restart() {
 	s.tb.Helper()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.proc.kill()
-	proc, err := spawn(s.program, s.dir, s.args)
+	s.proc.Stop()
+	proc, err := s.spawn()
 	s.must("restart "+s.Addr(), err)
 	s.proc = proc
 }
@@ -148,4 +140,10 @@ func (s *Server) must(what string, err error) {
 	if err != nil {
 		s.tb.Fatalf("mysqltest: %s: %v", what, err)
 	}
+}
+
+func (s *Server) spawn() (*testproc.Process, error) {
+	cmd := exec.Command(s.program, s.args...)
+	cmd.Dir = s.dir
+	return testproc.Spawn(cmd, regexp.MustCompile("ready for connections"), nil)
 }

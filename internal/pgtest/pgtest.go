@@ -11,28 +11,22 @@ package pgtest
 
 import (
 	"crypto/rand"
-	"errors"
 	"fmt"
-	mathrand "math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"sync"
 	"syscall"
 
 	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testproc"
 )
 
 const (
 	envBin     = "TIERCACHE_POSTGRES_BIN"
 	envRequire = "TIERCACHE_REQUIRE_SERVERS"
-
-	// Ports come from below the range that kernels hand out by themselves, so
-	// that no outgoing connection takes the port of a killed server.
-	firstPort    = 20000
-	lastPort     = 32000
-	portAttempts = 20
 )
 
 var defaults = []string{
@@ -54,7 +48,7 @@ type Server struct {
 	port     int
 
 	mu   sync.Mutex
-	proc *process
+	proc *testproc.Process
 }
 
 // Start runs a new cluster with wal_level=logical and fsync=off, and then any
@@ -64,12 +58,8 @@ func Start(tb redistest.TB, settings ...string) *Server {
 	s := &Server{tb: tb, bin: findPrograms(tb), settings: slices.Concat(defaults, settings), password: rand.Text()}
 	s.must("create a cluster", s.create())
 
-	err := errPortTaken
-	for attempt := 0; attempt < portAttempts && errors.Is(err, errPortTaken); attempt++ {
-		s.port = firstPort + mathrand.IntN(lastPort-firstPort)
-		err = s.start()
-	}
-	s.must("start the server", err)
+	s.port = testproc.Port(tb)
+	s.must("start the server", s.start())
 	tb.Cleanup(s.Kill)
 	return s
 }
@@ -83,7 +73,7 @@ func (s *Server) URL() string {
 func (s *Server) Kill() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.proc.kill()
+	s.proc.Stop()
 }
 
 // Restart kills the server if it is alive, starts it again and waits until it
@@ -92,7 +82,7 @@ func (s *Server) Restart() {
 	s.tb.Helper()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.proc.kill()
+	s.proc.Stop()
 	s.must("restart the server", s.start())
 }
 
@@ -122,7 +112,8 @@ func (s *Server) start() error {
 	for _, setting := range s.settings {
 		args = append(args, "-c", setting)
 	}
-	proc, err := spawn(s.command("postgres", args...))
+	// To the data SIGQUIT is a crash, but unlike SIGKILL it leaves no backends behind.
+	proc, err := testproc.Spawn(s.command("postgres", args...), regexp.MustCompile("ready to accept connections"), syscall.SIGQUIT)
 	if err == nil {
 		s.proc = proc
 	}

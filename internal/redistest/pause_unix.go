@@ -4,5 +4,5 @@ package redistest
 
 import "syscall"
 
-func (p *process) pause() error  { return p.cmd.Process.Signal(syscall.SIGSTOP) }
-func (p *process) resume() error { return p.cmd.Process.Signal(syscall.SIGCONT) }
+func (s *Server) pause() error  { return s.proc.Signal(syscall.SIGSTOP) }
+func (s *Server) resume() error { return s.proc.Signal(syscall.SIGCONT) }

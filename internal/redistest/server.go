@@ -3,7 +3,6 @@ package redistest
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,6 +11,8 @@ import (
 	"sync"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/tiercache/tiercache/internal/testproc"
 )
 
 // Server is one redis-server, with a port and a directory that it keeps
@@ -26,7 +27,7 @@ type Server struct {
 	client  *redis.Client
 
 	mu     sync.Mutex
-	proc   *process
+	proc   *testproc.Process
 	paused bool
 }
 
@@ -47,12 +48,10 @@ func start(tb TB, config func(*Server) string, clientTLS *tls.Config, args ...st
 	file := filepath.Join(s.dir, "redis.conf")
 	s.args = append([]string{file}, args...)
 
-	err := errPortTaken
-	for attempt := 0; attempt < portAttempts && errors.Is(err, errPortTaken); attempt++ {
-		s.port, s.busPort = freePort(tb), freePort(tb)
-		must(tb, "write the configuration", os.WriteFile(file, []byte(config(s)), 0o600))
-		s.proc, err = spawn(s.program, s.dir, s.args)
-	}
+	s.port, s.busPort = testproc.Port(tb), testproc.Port(tb)
+	must(tb, "write the configuration", os.WriteFile(file, []byte(config(s)), 0o600))
+	var err error
+	s.proc, err = s.spawn()
 	must(tb, "start "+s.program, err)
 
 	s.client = redis.NewClient(&redis.Options{
@@ -100,7 +99,7 @@ func (s *Server) Client() *redis.Client { return s.client }
 func (s *Server) Kill() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.proc.kill()
+	s.proc.Stop()
 }
 
 // Restart kills the server if it is alive, starts it again and waits until it
@@ -109,8 +108,8 @@ func (s *Server) Restart() {
 	s.tb.Helper()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.proc.kill()
-	proc, err := spawn(s.program, s.dir, s.args)
+	s.proc.Stop()
+	proc, err := s.spawn()
 	must(s.tb, "restart "+s.Addr(), err)
 	s.proc, s.paused = proc, false
 }
@@ -121,7 +120,7 @@ func (s *Server) Pause() {
 	s.tb.Helper()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	must(s.tb, "pause "+s.Addr(), s.proc.pause())
+	must(s.tb, "pause "+s.Addr(), s.pause())
 	s.paused = true
 }
 
@@ -130,7 +129,7 @@ func (s *Server) Resume() {
 	s.tb.Helper()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	must(s.tb, "resume "+s.Addr(), s.proc.resume())
+	must(s.tb, "resume "+s.Addr(), s.resume())
 	s.paused = false
 }
 
@@ -138,7 +137,7 @@ func (s *Server) Resume() {
 func (s *Server) running() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.proc.alive() && !s.paused
+	return s.proc.Alive() && !s.paused
 }
 
 // do runs a command that has to succeed.

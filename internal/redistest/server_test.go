@@ -73,7 +73,7 @@ func TestCleanupStopsAPausedServer(t *testing.T) {
 		s = Start(t)
 		s.Pause()
 	})
-	if s != nil && s.proc.alive() {
+	if s != nil && s.proc.Alive() {
 		t.Fatal("the server outlived its test")
 	}
 }
