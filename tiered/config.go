@@ -29,7 +29,8 @@ type Config[K comparable, V any] struct {
 	TTL time.Duration
 
 	// Load reads one value from the origin, or returns ErrNotFound. Its context
-	// has the first caller's values, but not that caller's cancellation.
+	// has the first caller's values, but not that caller's cancellation. It must
+	// not use a transaction found there: what it reads is cached for everyone.
 	Load func(context.Context, K) (V, error)
 
 	// LoadMany reads several values; a key left out is not found. Either loader
@@ -40,7 +41,8 @@ type Config[K comparable, V any] struct {
 	// sql.ErrNoRows. Callers can then match either it or ErrNotFound.
 	NotFoundErr error
 
-	// TTLFor gives one value a life shorter than TTL. Zero or less stores nothing.
+	// TTLFor gives one value a life shorter than TTL. With zero or less, the value is
+	// returned but not stored.
 	TTLFor func(K, V) time.Duration
 
 	// RefreshAfter is the age from which a read returns the value at once and

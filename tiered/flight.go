@@ -121,6 +121,9 @@ func (f *flight[K, V]) claim(calls []*call[K, V]) (ours, theirs []*call[K, V]) {
 			switch op := &ops[i]; {
 			case op.Done:
 				c.lease, ours = lease, append(ours, c)
+				if len(calls) == 1 && c.refresh == nil {
+					f.noteWarmth(false)
+				}
 			case op.Err != nil:
 				c.alone, ours = true, f.appendAlone(ours, c)
 			case f.settleFromRedis(c, op.Stored):

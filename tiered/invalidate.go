@@ -29,7 +29,7 @@ func (c *Cache[K, V]) Invalidate(ctx context.Context, keys ...K) error {
 // Clear invalidates every key of the cache, in a time that does not depend on
 // their number. Redis frees them as they expire or are replaced.
 func (c *Cache[K, V]) Clear(ctx context.Context) error {
-	return c.client.Invalidate(ctx, All(c.cfg.Name))
+	return c.client.Invalidate(ctx, c.All())
 }
 
 func (c *Client) invalidate(ctx context.Context, targets []invalidate.Target) error {

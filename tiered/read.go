@@ -56,7 +56,7 @@ var (
 	errUndelivered = errors.New("an invalidation has yet to reach Redis")
 )
 
-// coldStreak is how many reads in a row must miss Redis for it to count as cold.
+// coldStreak is how many single keys in a row must be loaded for Redis to count as cold.
 const coldStreak = 32
 
 // firstSizeGuess stands for the size of an envelope until some have been seen.
@@ -206,7 +206,9 @@ func (r *read[K, V]) fromRedis(wants []want[K, V]) {
 			hit = true
 		}
 	}
-	r.noteWarmth(hit)
+	if hit {
+		r.noteWarmth(true)
+	}
 }
 
 // mostlyCold reports whether Redis has had so few of the latest keys that a read

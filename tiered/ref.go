@@ -41,6 +41,9 @@ func (c *Cache[K, V]) Ref(keys ...K) Ref {
 	return ref
 }
 
+// All returns a Ref to every key of the cache.
+func (c *Cache[K, V]) All() Ref { return All(c.cfg.Name) }
+
 // Check returns an error if the Ref cannot be what its maker meant.
 func (r Ref) Check() error {
 	if (r.All || len(r.Keys) > 0) && (r.Cache == "" || strings.Contains(r.Cache, ":") || checkText("", r.Cache) != nil) {

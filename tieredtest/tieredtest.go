@@ -1,4 +1,5 @@
-// Package tieredtest gives unit tests a tiered.Client that needs no Redis.
+// Package tieredtest gives unit tests a tiered.Client that needs no Redis. It uses
+// real sockets and real time, and so does not work inside testing/synctest.
 package tieredtest
 
 import (
