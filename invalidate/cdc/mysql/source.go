@@ -88,7 +88,8 @@ func (s *source) Run(ctx context.Context, sink cdc.Sink) error {
 		if time.Since(began) > maxBackoff {
 			backoff = minBackoff
 		}
-		s.log.Warn("tiercache: the binary log was interrupted", "error", err, "retry_in", backoff)
+		// As text, or slog prints the stack traces in go-mysql's errors.
+		s.log.Warn("tiercache: the binary log was interrupted", "error", err.Error(), "retry_in", backoff)
 		if err := sleep(ctx, backoff); err != nil {
 			return err
 		}

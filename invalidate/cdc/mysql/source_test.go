@@ -101,6 +101,7 @@ func TestPosition(t *testing.T) {
 	})
 
 	t.Run("survives a cut while Deliver waits", func(t *testing.T) {
+		db.exec(t, "REPLACE INTO items VALUES (1, 0), (2, 0)")
 		r := follow(t, db)
 		db.exec(t, "DELETE FROM items WHERE id = 1; KILL USER follower")
 		db.exec(t, "DELETE FROM items WHERE id = 2")
