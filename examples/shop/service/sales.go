@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-
-	"github.com/tiercache/tiercache/tiered"
 )
 
 // A Sale is a flash sale: some units of a product, one to a buyer. It never changes.
@@ -28,7 +26,7 @@ func (s *Shop) StartSale(ctx context.Context, product, units, cents int64) (Sale
 	sale := Sale{Product: product, Units: units, Cents: cents}
 	err := s.client.Update(ctx, func(ctx context.Context) error {
 		return s.db.startSale(ctx, &sale)
-	}, s.products.Ref(product), tiered.All("sale"))
+	}, s.products.Ref(product), s.sales.All())
 	if err != nil {
 		return Sale{}, err
 	}
