@@ -94,6 +94,9 @@ func (t *columnType) value(raw json.RawMessage) (Value, bool) {
 	case t.Type == "bytes" && quoted:
 		b, err := base64.StdEncoding.DecodeString(text)
 		return binaryValue(b), err == nil
+	case !quoted && strings.HasSuffix(strings.TrimRight(text, "0"), "."): // an integer, after a tool that knows only floats
+		whole, _, _ := strings.Cut(text, ".")
+		return Value{Text: text, Alt: whole}, true
 	}
 	return textValue(text), true
 }

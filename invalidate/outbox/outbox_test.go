@@ -92,7 +92,7 @@ func testCommitAndRollback(f *fixture) {
 		Tags: func(string, int) []string { return []string{"tag"} },
 	}))
 	check(cache.Get(f.Context(), "k"))
-	for i, ref := range []tiered.Ref{cache.Ref("k"), tiered.Tag("tag"), tiered.All("live")} {
+	for i, ref := range []tiered.Ref{cache.Ref("k"), tiered.Tag("tag"), tiered.All("live"), {AllTags: true}} {
 		f.commit(ref)
 		f.wantDrained(1)
 		if got := check(cache.Get(f.Context(), "k")); got != i+2 {

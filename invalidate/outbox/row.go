@@ -13,9 +13,10 @@ import (
 const (
 	rowVersion = 1
 
-	kindKey   = 'k' // <cache>:<key>
-	kindCache = 'c'
-	kindTag   = 't'
+	kindKey     = 'k' // <cache>:<key>
+	kindCache   = 'c'
+	kindTag     = 't'
+	kindAllTags = 'T'
 
 	// rowBytes is the size at which a row is full. It bounds a relay's memory, and
 	// keeps an insert far below MySQL's max_allowed_packet.
@@ -37,6 +38,9 @@ func encode(refs []tiered.Ref) (rows [][]byte, err error) {
 		}
 		if ref.All {
 			put(kindCache, ref.Cache)
+		}
+		if ref.AllTags {
+			put(kindAllTags, "")
 		}
 		for _, key := range ref.Keys {
 			if len(key) <= tiered.MaxKeySize { // a longer one was never cached
@@ -81,6 +85,8 @@ func decodeItem(kind byte, name string) (ref tiered.Ref, err error) {
 		ref = tiered.All(name)
 	case kind == kindTag:
 		ref = tiered.Tag(name)
+	case kind == kindAllTags:
+		ref.AllTags = true
 	default:
 		return ref, fmt.Errorf("it has the unknown item %q %.50q", kind, name)
 	}
