@@ -188,7 +188,7 @@ func FuzzDecode(f *testing.F) {
 }
 
 func TestWholeNumberWrittenAsFloat(t *testing.T) {
-	changes, err := cdc.Decode([]byte(`{"op":"c","source":{"table":"items"},"after":{"id":101.0}}`))
+	changes, err := Decode([]byte(`{"op":"c","source":{"table":"items"},"after":{"id":101.0}}`))
 	if err != nil || changes[0].After["id"].Alt != "101" {
 		t.Fatalf("got %+v, %v", changes, err)
 	}
