@@ -121,8 +121,10 @@ func Samples(client *tiered.Client) (samples []Sample) {
 
 // Names and descriptions of the two histograms, which come from [tiered.Hooks].
 const (
-	DurationName, DurationHelp = "operation_duration", "Time taken by loads, refreshes, reads of Redis and invalidations."
-	LagName, LagHelp           = "invalidation_lag", "Time from another process's invalidation until it was applied here."
+	DurationName = "operation_duration"
+	DurationHelp = "Time taken by loads, refreshes, reads of Redis and invalidations."
+	LagName      = "invalidation_lag"
+	LagHelp      = "Time from another process's invalidation until it was applied here."
 )
 
 // Buckets returns the bounds of those histograms, in seconds: from a hop on a

@@ -50,6 +50,9 @@ func newRedis(rawURL string, files tlsFiles) (redis.UniversalClient, error) {
 		return redis.NewClusterClient(opt), nil
 	case query.Has("master_name"):
 		opt, err := redis.ParseFailoverURL(u.String())
+		if err != nil && query.Has("password") { // go-redis would quote what follows an & in it
+			return nil, errors.New("a parameter is unknown or malformed; in a password, percent-encode & and +")
+		}
 		if err == nil {
 			err = files.apply(opt.TLSConfig)
 		}

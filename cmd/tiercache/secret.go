@@ -22,7 +22,7 @@ func parseURL(text string) (*url.URL, error) {
 			return u, nil
 		}
 	}
-	return nil, errors.New("it is malformed; in a password, percent-encode characters such as / ? # % and space")
+	return nil, errors.New("it is malformed; in a password, percent-encode characters such as / ? # % & + and space")
 }
 
 // passwords match the part of a URL or a DSN that holds one, and give its disguise.

@@ -65,7 +65,7 @@ func (s *server) catalog(wants func(tableName) bool, others ...tableName) (catal
 			continue
 		}
 		if c[name], err = s.describe(name); err != nil {
-			return nil, needing("SELECT on "+name.String(), err)
+			return nil, needing("SELECT on "+name.String()+", unless the rules name their database, as in shop.items", err)
 		}
 		for _, key := range c[name].keys {
 			queue = append(queue, key.parent)

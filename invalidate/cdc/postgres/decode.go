@@ -1,12 +1,14 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/tiercache/tiercache/invalidate/cdc"
 )
@@ -17,11 +19,12 @@ type decoder struct {
 	sink      cdc.Sink
 	tables    []table
 	relations map[uint32]*relation
-	xid       uint32 // the transaction being received, or 0
+	bases     map[uint32]uint32 // the built-in type beneath each domain
+	xid       uint32            // the transaction being received, or 0
 }
 
 func newDecoder(db *catalog, sink cdc.Sink, tables []table) *decoder {
-	return &decoder{db: db, sink: sink, tables: tables, relations: map[uint32]*relation{}}
+	return &decoder{db: db, sink: sink, tables: tables, relations: map[uint32]*relation{}, bases: map[uint32]uint32{}}
 }
 
 // decode puts what one message means into q.
@@ -43,6 +46,12 @@ func (d *decoder) decode(ctx context.Context, data []byte, q *queue) error {
 	case *pglogrepl.CommitMessage:
 		d.xid = 0
 		return q.put(ctx, func(b *batch) { b.position = m.TransactionEndLSN })
+	case *pglogrepl.TypeMessage:
+		// It comes before its relation. For a domain it names the base type, and
+		// the empty namespace is pg_catalog.
+		if base, ok := pgtype.NewMap().TypeForName(m.Name); ok && m.Namespace == "" {
+			d.bases[m.DataType] = base.OID
+		}
 	case *pglogrepl.RelationMessage:
 		return d.learn(ctx, m)
 	case *pglogrepl.InsertMessage:
@@ -100,6 +109,9 @@ func (d *decoder) learn(ctx context.Context, m *pglogrepl.RelationMessage) error
 		if slices.Contains(t.Members, m.RelationID) {
 			names = append(names, t.tableName)
 		}
+	}
+	for _, column := range m.Columns {
+		column.DataType = cmp.Or(d.bases[column.DataType], column.DataType)
 	}
 	r := &relation{columns: m.Columns}
 	if slices.ContainsFunc(d.tables, func(t table) bool { return t.Partitioned || len(t.Members) > 1 }) {

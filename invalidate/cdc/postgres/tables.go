@@ -28,8 +28,8 @@ type table struct {
 	Members     []uint32
 	// These name the members that stand in the way of following it.
 	Unlogged, Unidentified, Unpublished, Filtered []string
-	// Version changes when the table is replaced or published anew. Recent reports
-	// that it may have done so after the slot's position.
+	// Version changes when the table is replaced, rewritten or published anew, or its
+	// partitions change. Recent reports that it may have been published after the slot's position.
 	Version string
 	Recent  bool
 }
@@ -53,7 +53,7 @@ const tablesSQL = `
 		SELECT schemaname, tablename, to_jsonb(p) ->> 'rowfilter' IS NOT NULL AS filtered
 		FROM pg_publication_tables p WHERE pubname = $2
 	), members AS (
-		SELECT root, c.oid, format('%I.%I', nspname, relname) AS name, filtered,
+		SELECT root, c.oid, c.relfilenode, format('%I.%I', nspname, relname) AS name, filtered,
 			relpersistence <> 'p' OR relkind = 'f' AS unlogged,
 			relkind = 'r' AND tablename IS NULL AS unpublished,
 			relkind = 'r' AND relreplident = 'f' OR EXISTS (
@@ -66,7 +66,7 @@ const tablesSQL = `
 			LEFT JOIN published ON (schemaname, tablename) = (nspname, relname)
 	)
 	SELECT nspname::text, relname::text, partitioned, m.*,
-		concat_ws('/', w.oid, p.xmin, r.xmin),
+		concat_ws('/', w.oid, p.xmin, r.xmin, (SELECT array_agg(relfilenode ORDER BY oid) FROM members WHERE root = w.oid)),
 		(age(p.xmin) BETWEEN 0 AND age(catalog_xmin) OR age(r.xmin) BETWEEN 0 AND age(catalog_xmin)) IS TRUE
 	FROM wanted w
 		LEFT JOIN pg_publication p ON pubname = $2
