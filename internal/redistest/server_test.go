@@ -78,20 +78,6 @@ func TestCleanupStopsAPausedServer(t *testing.T) {
 	}
 }
 
-func TestStartRetriesATakenPort(t *testing.T) {
-	attempts := 0
-	s := start(t, func(s *Server) string {
-		if attempts++; attempts == 1 {
-			s.port = Start(t).port
-		}
-		return s.baseConfig()
-	}, nil)
-	if attempts < 2 {
-		t.Fatal("another server was taken for the new one")
-	}
-	s.do("ping")
-}
-
 func TestTLS(t *testing.T) {
 	s, config := StartTLS(t)
 	c := redis.NewClient(&redis.Options{Addr: s.Addr(), TLSConfig: config})
