@@ -15,6 +15,7 @@ func TestWarming(t *testing.T) {
 	group{
 		"Preload within limits":      preloadLimits,
 		"Preload fails and stops":    preloadStops,
+		"Preload leaves no load":     preloadLeavesNoLoad,
 		"KeepFresh":                  keepFresh,
 		"MergeLoads":                 mergeLoads,
 		"MergeLoads, and refreshes":  mergeRefreshes,
@@ -87,6 +88,28 @@ func preloadStops(f *fleet) {
 	ctx, cancel := context.WithTimeout(f.Context(), 50*time.Millisecond)
 	defer cancel()
 	isError(f.T, c.Preload(ctx, endless), context.DeadlineExceeded)
+}
+
+func preloadLeavesNoLoad(f *fleet) {
+	o := newOrigin()
+	c := f.node().cache(o)
+	o.fail(errOrigin)
+	slow, quick := o.stallNext(f.T), o.stallNext(f.T)
+	done := make(chan error, 1)
+	go func() { done <- c.Preload(f.Context(), slices.Values(keyRange(0, 1000))) }()
+	slow.await()
+	quick.await()
+	quick.release()
+	eventually(f.T, "a batch has failed", func() bool { return c.Stats().LoadErrors == 1 })
+	select {
+	case err := <-done:
+		f.Fatalf("Preload left a load running, and returned %v", err)
+	case <-time.After(100 * time.Millisecond):
+	}
+	slow.release()
+	isError(f.T, receive(f.T, done), errOrigin)
+	o.fail(nil)
+	must(f.T, c.Preload(f.Context(), slices.Values(keyRange(0, 1000))))
 }
 
 func keepFresh(f *fleet) {

@@ -21,7 +21,7 @@ const (
 // Preload brings keys into the cache, loading those that no tier has. It works in
 // batches, takes at most half of MaxLoads, and spreads the lives of what it loads
 // between half of TTL and all of it. Started in many processes at once, it loads
-// each key once. It stops at the first error.
+// each key once. At the first error it stops, once the batches under way are done.
 //
 // With ReplicaLag, it first waits for that long to have passed since New.
 func (c *Cache[K, V]) Preload(ctx context.Context, keys iter.Seq[K]) error {
@@ -51,9 +51,10 @@ func (c *Cache[K, V]) warm(ctx context.Context, keys iter.Seq[K], preload bool, 
 		return err
 	}
 	load.warming, load.spread = true, preload
-	workers := new(errgroup.Group)
+	// An error ends no other batch: its load would outlast us, and fail a retry that joined it.
+	workers, stop := new(errgroup.Group), ctx
 	if preload {
-		workers, ctx = errgroup.WithContext(ctx)
+		workers, stop = errgroup.WithContext(ctx)
 	}
 	if workers.SetLimit(1); load.many != nil {
 		workers.SetLimit(min(warmers, cap(c.refreshers)))
@@ -66,6 +67,9 @@ func (c *Cache[K, V]) warm(ctx context.Context, keys iter.Seq[K], preload bool, 
 		batch, seen = nil, 0
 		workers.Go(func() (err error) {
 			defer recoverInto(&err)
+			if stop.Err() != nil {
+				return context.Cause(stop)
+			}
 			c.read(ctx, wants, load)
 			for i := range wants {
 				if err := wants[i].err; err != nil {
@@ -81,12 +85,12 @@ func (c *Cache[K, V]) warm(ctx context.Context, keys iter.Seq[K], preload bool, 
 			batch = append(batch, want[K, V]{key: key})
 		}
 		if seen == warmBatch {
-			if send(); ctx.Err() != nil {
+			if send(); stop.Err() != nil {
 				break
 			}
 		}
 	}
-	stopped := context.Cause(ctx)
+	stopped := context.Cause(stop)
 	if seen > 0 {
 		send()
 	}
