@@ -117,43 +117,45 @@ func staleLoads(f *fleet) {
 }
 
 // stalledReply invalidates a key while the reply to a command is on its way.
-func stalledReply(f *fleet, word string, warm bool) {
+func stalledReply(f *fleet, word string, prepare func(here, there *cache, key string)) {
 	o, n := newOrigin(), f.node()
 	here, there := n.cache(o), f.node().cache(o)
-	for key, invalidator := range map[string]*cache{"a": here, "b": there} {
-		if warm {
-			wantGet(f.T, there, key, 1)
+	for name, invalidator := range map[string]*cache{"a": here, "b": there} {
+		// Also with no later read, which would overwrite what the first leaves in memory.
+		for key, lateReads := range map[string]int{name + "0": 0, name + "1": 1} {
+			prepare(here, there, key)
+			reply := n.stallReply(word)
+			read := goGet(f.Context(), here, key)
+			reply.await()
+			o.set(key, 2)
+			must(f.T, invalidator.Invalidate(f.Context(), key))
+			n.sync()
+			var late []<-chan answer
+			for range lateReads {
+				late = append(late, goGet(f.Context(), here, key))
+			}
+			reply.release()
+			wantAnswers(f.T, 1, read)
+			wantAnswers(f.T, 2, late...)
+			wantGet(f.T, here, key, 2)
 		}
-		reply := n.stallReply(word)
-		read := goGet(f.Context(), here, key)
-		reply.await()
-		o.set(key, 2)
-		must(f.T, invalidator.Invalidate(f.Context(), key))
-		n.sync()
-		late := goGet(f.Context(), here, key)
-		reply.release()
-		wantAnswers(f.T, 1, read)
-		wantAnswers(f.T, 2, late)
-
-		// Again, with no later read to overwrite what the first leaves in memory.
-		must(f.T, here.Invalidate(f.Context(), key))
-		if warm {
-			wantGet(f.T, f.node().cache(o), key, 2)
-		}
-		reply = n.stallReply(word)
-		read = goGet(f.Context(), here, key)
-		reply.await()
-		o.set(key, 3)
-		must(f.T, invalidator.Invalidate(f.Context(), key))
-		n.sync()
-		reply.release()
-		wantAnswers(f.T, 2, read)
-		wantGet(f.T, here, key, 3)
 	}
 }
 
-func staleRedisRead(f *fleet) { stalledReply(f, reads, true) }
-func staleFillReply(f *fleet) { stalledReply(f, "fill", false) }
+func staleFillReply(f *fleet) { stalledReply(f, "fill", func(_, _ *cache, _ string) {}) }
+
+func staleRedisRead(f *fleet) {
+	stalledReply(f, reads, func(_, there *cache, key string) { wantGet(f.T, there, key, 1) })
+}
+
+// The read that follows an invalidation finds the value by its claim.
+func staleClaimReply(f *fleet) {
+	stalledReply(f, "claim", func(here, there *cache, key string) {
+		wantGet(f.T, here, key, 1)
+		must(f.T, here.Invalidate(f.Context(), key))
+		wantGet(f.T, there, key, 1)
+	})
+}
 
 func massInvalidation(f *fleet) {
 	o, keys := newOrigin(), keyRange(0, 5000)

@@ -109,6 +109,23 @@ func overlappingBatches(f *fleet) {
 	}
 }
 
+func tripsAfterInvalidation(f *fleet) {
+	o, n := newOrigin(), f.node()
+	here, there := n.cache(o), f.node().cache(o)
+	wantGet(f.T, here, "k", 1)
+	for i, first := range []*cache{here, there} {
+		o.set("k", i+2)
+		must(f.T, there.Invalidate(f.Context(), "k"))
+		n.sync()
+		wantGet(f.T, first, "k", i+2)
+		wantGet(f.T, here, "k", i+2)
+	}
+	equal(f.T, "loads", o.loadsOf("k"), 3)
+	equal(f.T, "reads of Redis", n.tap.count(reads), 1)
+	equal(f.T, "misses", here.Stats().Misses, 2)
+	equal(f.T, "hits in Redis", here.Stats().RedisHits, 1)
+}
+
 func batchTrips(f *fleet) {
 	o, n := newOrigin(), f.node()
 	keys := keyRange(0, 100)

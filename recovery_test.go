@@ -282,7 +282,7 @@ func lateCommands(f *fleet, _ *redistest.Server) {
 	p.wantEverywhere(3)
 
 	must(f.T, p.write(4))
-	p.writerNode.tap.add(tapRule{reads, true, func(redis.Cmder) { p.link.Blackhole() }})
+	p.link.Blackhole() // the read after an invalidation starts with its claim
 	load = p.origin.stallNext(f.T)
 	read = goGet(f.Context(), p.writer, "k")
 	load.await()

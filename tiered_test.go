@@ -37,6 +37,7 @@ func TestOneLoad(t *testing.T) {
 		"a dead holder is replaced":      deadHolder,
 		"overlapping batches":            overlappingBatches,
 		"a batch is one trip, one load":  batchTrips,
+		"no read before a likely miss":   tripsAfterInvalidation,
 		"either loader serves all reads": eitherLoader,
 		"a missing key is remembered":    notFoundIsCached,
 	}.run(t)
@@ -46,6 +47,7 @@ func TestInvalidationIsFinal(t *testing.T) {
 	group{
 		"against a stalled load":         staleLoads,
 		"against a stalled Redis read":   staleRedisRead,
+		"against a stalled claim":        staleClaimReply,
 		"against a stalled fill":         staleFillReply,
 		"of many keys at once":           massInvalidation,
 		"by message, without a poll":     invalidationByMessage,

@@ -2,6 +2,8 @@ package tiercache_test
 
 import (
 	"context"
+	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,13 +15,14 @@ import (
 
 func TestWarming(t *testing.T) {
 	group{
-		"Preload within limits":      preloadLimits,
-		"Preload fails and stops":    preloadStops,
-		"Preload leaves no load":     preloadLeavesNoLoad,
-		"KeepFresh":                  keepFresh,
-		"MergeLoads":                 mergeLoads,
-		"MergeLoads, and refreshes":  mergeRefreshes,
-		"a loader reads a batchmate": batchMate,
+		"Preload within limits":        preloadLimits,
+		"Preload fails and stops":      preloadStops,
+		"Preload leaves no load":       preloadLeavesNoLoad,
+		"KeepFresh":                    keepFresh,
+		"MergeLoads":                   mergeLoads,
+		"MergeLoads, and refreshes":    mergeRefreshes,
+		"a lost loader stops no other": lostLoaders,
+		"a loader reads a batchmate":   batchMate,
 	}.run(t)
 }
 
@@ -145,6 +148,27 @@ func mergeLoads(f *fleet) {
 	mentions(f.T, receive(f.T, reads[0]).err, "not found")
 	if calls := o.calls(); len(calls) > 3 || len(calls[0]) != 1 { // the last read may have just missed the second
 		f.Fatalf("LoadMany was called with %v", calls)
+	}
+}
+
+// lostLoaders has the only refresh that may run exit its goroutine, or never return.
+func lostLoaders(f *fleet) {
+	n := f.node()
+	for name, lose := range map[string]func(){"exit": runtime.Goexit, "hang": func() { <-f.Context().Done() }} {
+		for _, merge := range []bool{false, true} {
+			var loads atomic.Int64
+			c := newCache(n, config{
+				Name: fmt.Sprint(name, merge), MergeLoads: merge, MaxLoads: 2, RefreshAfter: time.Millisecond, LoadTimeout: time.Second,
+				LoadMany: func(_ context.Context, keys []string) (map[string]int, error) {
+					version := int(loads.Add(1))
+					if version == 2 {
+						lose()
+					}
+					return map[string]int{keys[0]: version}, nil
+				},
+			})
+			eventually(f.T, "a later refresh succeeds", func() bool { return receive(f.T, goGet(f.Context(), c, "k")).version > 2 })
+		}
 	}
 }
 

@@ -121,8 +121,8 @@ func (t *Table[K, T]) unchanged(name uint64, s Stamp) bool {
 }
 
 // Put stores the new entry e, learned after taking s, unless its name has been
-// invalidated since. heap is the memory that e's key and value point to.
-func (t *Table[K, T]) Put(e *Entry[K, T], key K, name string, s Stamp, heap int64) {
+// invalidated since, and reports which. heap is the memory that e's key and value point to.
+func (t *Table[K, T]) Put(e *Entry[K, T], key K, name string, s Stamp, heap int64) (current bool) {
 	e.key, e.hash, e.name, e.stamp = key, t.index.hash(key), maphash.String(t.seed, name), s
 	e.cost = int64(unsafe.Sizeof(*e)) + bookkeeping + heap
 
@@ -131,7 +131,7 @@ func (t *Table[K, T]) Put(e *Entry[K, T], key K, name string, s Stamp, heap int6
 	// would find nothing to remove, and e would outlive it.
 	if t.closed || !t.unchanged(e.name, s) {
 		t.mu.Unlock()
-		return
+		return false
 	}
 	old, fits := t.byName[e.name], e.cost <= t.budget/2
 	oldKept := false
@@ -159,10 +159,11 @@ func (t *Table[K, T]) Put(e *Entry[K, T], key K, name string, s Stamp, heap int6
 	for _, e := range leaving {
 		t.keeper.offer(e)
 	}
+	return true
 }
 
-// Drop removes the entry of that name, and voids the reads of it under way.
-func (t *Table[K, T]) Drop(name string) {
+// Drop removes the entry of that name, if one is held, and voids the reads of it under way.
+func (t *Table[K, T]) Drop(name string) (held bool) {
 	hash := maphash.String(t.seed, name)
 	t.mu.Lock()
 	t.dropped[hash%stripes].Touch()
@@ -172,6 +173,7 @@ func (t *Table[K, T]) Drop(name string) {
 	if wasKept {
 		t.keeper.forget(e)
 	}
+	return e != nil
 }
 
 // Clear is Drop for every name, in constant time.

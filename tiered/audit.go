@@ -59,7 +59,7 @@ func (c *Cache[K, V]) audit(ctx context.Context, sampled K) {
 		return
 	}
 	// The loader may need the caller's values, as for any load.
-	group, key, values := c.client.tasks, c.detached(sampled), withLoading(context.WithoutCancel(ctx), nil)
+	group, key, values := c.client.tasks, c.detached(sampled), detachInto(ctx, nil)
 	group.Go(func() {
 		cached, name, differs := c.compare(values, key, nil)
 		if cached != nil {

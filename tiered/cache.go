@@ -49,7 +49,7 @@ type Cache[K comparable, V any] struct {
 	auditor *auditor[K]
 	merger  merger[K, V]
 
-	coldStreak  atomic.Int32
+	forecast    forecast
 	storedSize  atomic.Int64 // of a typical envelope
 	decodes     singleflight.Group
 	logTooLarge sync.Once

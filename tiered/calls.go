@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/tiercache/tiercache/internal/tasks"
 	"github.com/tiercache/tiercache/l1"
 	"github.com/tiercache/tiercache/l2"
 )
@@ -71,6 +72,7 @@ type calls[K comparable, V any] struct {
 type line[K comparable, V any] struct {
 	running []*call[K, V] // oldest first
 	next    *call[K, V]   // starts when one of them is settled
+	room    [maxOverlap]*call[K, V]
 }
 
 // join gives each want a call, and starts those that are new. With share, a
@@ -85,7 +87,7 @@ func (r *read[K, V]) join(wants []*want[K, V], load loader[K, V], share bool) {
 		l := r.calls.lines[w.name]
 		if l == nil {
 			l = new(line[K, V])
-			r.calls.lines[w.name] = l
+			l.running, r.calls.lines[w.name] = l.room[:0], l
 		}
 		newest := len(l.running) - 1
 		w.leads = false
@@ -186,10 +188,7 @@ func (t *calls[K, V]) wake(name string, how ending) {
 			} else if how == revoked {
 				c.revoked.Store(true)
 			}
-			select {
-			case c.flight.Load().woken <- struct{}{}:
-			default:
-			}
+			tasks.Signal(c.flight.Load().mail().woken)
 		}
 	}
 }

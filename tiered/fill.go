@@ -2,6 +2,7 @@ package tiered
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/tiercache/tiercache/internal/clock"
@@ -24,7 +25,7 @@ func (f *flight[K, V]) fillAll(calls []*call[K, V], results []loaded[K, V]) {
 
 // fill stores the results under the leases that are still held, and settles the calls.
 func (f *flight[K, V]) fill(calls []*call[K, V], results []loaded[K, V]) {
-	ops := make([]l2.Op, 0, len(calls))
+	ops := slices.Grow(make([]l2.Op, 0, 1), len(calls))
 	now := clock.Now()
 	for i, c := range calls {
 		switch out := &results[i]; {
@@ -52,7 +53,7 @@ func (f *flight[K, V]) fill(calls []*call[K, V], results []loaded[K, V]) {
 			f.local.Drop(c.name)
 		case out.sealed != nil && !refused:
 			out.entry.Value.offline = c.alone
-			f.remember(out.entry, c.key, c.name, c.stamp)
+			f.keep(c, out.entry)
 		}
 		// A refused result is still good for those waiting: they began before the
 		// invalidation, or within MaxLag of it.

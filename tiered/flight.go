@@ -3,6 +3,7 @@ package tiered
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/tiercache/tiercache/internal/clock"
@@ -22,27 +23,40 @@ const (
 // loader. It belongs to no caller, so none can fail the others by leaving.
 type flight[K comparable, V any] struct {
 	*Cache[K, V]
-	ctx     context.Context // the first caller's values
+	errand[K, V]
+
+	inbox atomic.Pointer[inbox] // nil until needed, since most flights never wait
+	slot  slots                 // held
+	land  func()                // if set, frees what its starter holds for it; called early if its loader hangs
+}
+
+// An errand is what a flight knows of the read that started it.
+type errand[K comparable, V any] struct {
+	ctx     context.Context // for its values only
+	parent  *loading        // the load that waits for it, if any
 	loader  loader[K, V]
 	reuse   bool // a value that has reached memory meanwhile will do
 	merge   bool // its calls may join those of other reads
 	started clock.Instant
+}
 
+// An inbox is how other goroutines end a flight's wait.
+type inbox struct {
 	woken chan struct{}
 	loans chan slots // from loaders that wait for this flight
-	slot  slots      // held
 }
 
 func (r *read[K, V]) newFlight(load loader[K, V]) *flight[K, V] {
-	f := &flight[K, V]{Cache: r.Cache, ctx: context.WithoutCancel(r.ctx), loader: load, reuse: r.coherent(), started: r.start}
-	f.merge = r.cfg.MergeLoads && load.many != nil && !load.warming && r.nested == nil && f.reuse
-	return f.fork()
+	e := errand[K, V]{ctx: r.ctx, parent: r.nested, loader: load, reuse: r.coherent(), started: r.start}
+	e.merge = r.cfg.MergeLoads && load.many != nil && !load.warming && r.nested == nil && e.reuse
+	return &flight[K, V]{Cache: r.Cache, errand: e}
 }
 
-// fork returns a flight with the same task and nothing held.
-func (f flight[K, V]) fork() *flight[K, V] {
-	f.woken, f.loans, f.slot = make(chan struct{}, 1), make(chan slots, 1), nil
-	return &f
+func (f *flight[K, V]) mail() *inbox {
+	if f.inbox.Load() == nil {
+		f.inbox.CompareAndSwap(nil, &inbox{make(chan struct{}, 1), make(chan slots, 1)})
+	}
+	return f.inbox.Load()
 }
 
 func (f *flight[K, V]) start(calls []*call[K, V]) {
@@ -51,10 +65,11 @@ func (f *flight[K, V]) start(calls []*call[K, V]) {
 	}
 }
 
-// run is the whole protocol: claim the leases, load what we got, and wait for the rest.
+// run is the whole protocol: claim the leases, load what we got, and wait for the
+// rest. It overwrites calls.
 func (f *flight[K, V]) run(calls []*call[K, V]) {
 	defer f.vacate()
-	calls = slices.DeleteFunc(slices.Clone(calls), f.settleFromMemory)
+	calls = slices.DeleteFunc(calls, f.settleFromMemory)
 	for len(calls) > 0 {
 		if f.client.tasks.Stopped() {
 			f.abandon(calls, ErrClosed)
@@ -101,7 +116,7 @@ func (f *flight[K, V]) settleFromMemory(c *call[K, V]) bool {
 func (f *flight[K, V]) claim(calls []*call[K, V]) (ours, theirs []*call[K, V]) {
 	for attempt := 0; len(calls) > 0; attempt++ {
 		lease := f.store.NewLease(f.stream.View().Seq())
-		ops := make([]l2.Op, 0, len(calls))
+		ops := slices.Grow(make([]l2.Op, 0, 1), len(calls))
 		calls = slices.DeleteFunc(calls, func(c *call[K, V]) bool {
 			if c.alone = c.alone || f.stream.Undelivered(f.cfg.Name, c.name); c.alone {
 				ours = f.appendAlone(ours, c)
@@ -122,7 +137,7 @@ func (f *flight[K, V]) claim(calls []*call[K, V]) (ours, theirs []*call[K, V]) {
 			case op.Done:
 				c.lease, ours = lease, append(ours, c)
 				if len(calls) == 1 && c.refresh == nil {
-					f.noteWarmth(false)
+					f.forecast.noteMiss()
 				}
 			case op.Err != nil:
 				c.alone, ours = true, f.appendAlone(ours, c)
@@ -170,8 +185,8 @@ func (f *flight[K, V]) settleFromRedis(c *call[K, V], stored string) bool {
 		}
 		return false
 	}
-	f.noteWarmth(true)
-	f.remember(e, c.key, c.name, c.stamp)
+	f.forecast.noteHit()
+	f.keep(c, e)
 	if c.refresh != nil && now >= e.Value.refreshAt {
 		return false
 	}
@@ -180,10 +195,17 @@ func (f *flight[K, V]) settleFromRedis(c *call[K, V], stored string) bool {
 	return true
 }
 
+// keep puts the result of c in memory.
+func (f *flight[K, V]) keep(c *call[K, V], e *entry[K, V]) {
+	if f.remember(e, c.key, c.name, c.stamp) {
+		f.forecast.noteStored(c.name)
+	}
+}
+
 // wait pauses until it is worth claiming again.
 func (f *flight[K, V]) wait() {
 	select {
-	case <-f.woken:
+	case <-f.mail().woken:
 	case <-time.After(leasePoll):
 	case <-f.client.tasks.Context().Done():
 	}
@@ -194,7 +216,7 @@ func (f *flight[K, V]) handOff(calls []*call[K, V]) {
 	if len(calls) == 0 {
 		return
 	}
-	other := f.fork()
+	other := &flight[K, V]{Cache: f.Cache, errand: f.errand}
 	for _, c := range calls {
 		c.flight.Store(other)
 	}
@@ -206,14 +228,19 @@ func (f *flight[K, V]) takeSlot(calls []*call[K, V]) []*call[K, V] {
 	if f.slot != nil {
 		return calls
 	}
-	slot, queued, err := f.gate.enter(f.client.tasks.Context(), f.loans)
+	var (
+		ready bool
+		err   error
+	)
+	if f.slot, ready, err = f.gate.try(); ready {
+		return calls
+	}
+	if err == nil {
+		f.slot, err = f.gate.await(f.client.tasks.Context(), f.slot, f.mail().loans)
+	}
 	if err != nil {
 		f.abandon(calls, f.refusal(err))
 		return nil
-	}
-	f.slot = slot
-	if !queued {
-		return calls
 	}
 	// An origin with a queue has no time for keys whose callers have all left.
 	var unwanted []*call[K, V]

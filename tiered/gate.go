@@ -45,30 +45,32 @@ func newGate[K comparable, V any](cfg Config[K, V], log *slog.Logger) *gate {
 	return g
 }
 
-// enter waits for a turn at the origin: a slot of the gate's, or one that
-// arrives on loans. It reports whether there was any wait.
-func (g *gate) enter(ctx context.Context, loans <-chan slots) (slot slots, queued bool, err error) {
-	if g.breaker.open() {
+// try reports whether a load may start at once. If not, it may still have taken a slot.
+func (g *gate) try() (slot slots, ready bool, err error) {
+	switch {
+	case g.breaker.open():
 		return nil, false, ErrCircuitOpen
+	case g.slots.tryTake():
+		return g.slots, g.limiter == nil || g.limiter.Allow(), nil
 	}
-	if g.slots.tryTake() {
-		if slot = g.slots; g.limiter == nil || g.limiter.Allow() {
-			return slot, false, nil
-		}
-	}
+	return nil, false, nil
+}
 
+// await waits for the rest of a turn that try did not give: the rate limit and,
+// unless it has one, a slot of the gate's or one that arrives on loans.
+func (g *gate) await(ctx context.Context, slot slots, loans <-chan slots) (_ slots, err error) {
 	ctx, cancel := context.WithTimeout(ctx, g.timeout)
 	defer cancel()
 	if slot == nil {
 		if slot, err = g.queue(ctx, loans); err != nil {
-			return nil, true, err
+			return nil, err
 		}
 	}
 	if g.limiter != nil && g.limiter.Wait(ctx) != nil {
 		<-slot
-		return nil, true, g.gaveUp(ctx)
+		return nil, g.gaveUp(ctx)
 	}
-	return slot, true, nil
+	return slot, nil
 }
 
 func (g *gate) queue(ctx context.Context, loans <-chan slots) (slots, error) {

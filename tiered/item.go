@@ -43,17 +43,19 @@ const (
 	sharedDecode = 16 << 10
 )
 
-// jitter returns a function that shortens durations by one random factor of up to 10%.
-func jitter() func(time.Duration) time.Duration { return shortener(0.1) }
+// A jitter is a random share by which to shorten durations.
+type jitter float64
 
-func shortener(most float64) func(time.Duration) time.Duration {
-	share := rand.Float64() * most
-	return func(d time.Duration) time.Duration {
-		if d >= clock.Never {
-			return d
-		}
-		return d - time.Duration(share*float64(d))
+// The greatest jitters: the usual one, and that of Preload.
+const usualJitter, wideJitter = 0.1, 0.5
+
+func newJitter(most float64) jitter { return jitter(rand.Float64() * most) }
+
+func (j jitter) shorten(d time.Duration) time.Duration {
+	if d >= clock.Never {
+		return d
 	}
+	return d - time.Duration(float64(j)*float64(d))
 }
 
 // maxLife returns the TTL of a kind of record.
@@ -76,7 +78,7 @@ func (c *Cache[K, V]) refreshAfter(life time.Duration) time.Duration {
 
 // schedule sets the times of an item whose loader returned at born.
 func (c *Cache[K, V]) schedule(it *item[V], born, now clock.Instant, refreshAfter, life time.Duration) {
-	local := jitter()(c.cfg.LocalTTL)
+	local := newJitter(usualJitter).shorten(c.cfg.LocalTTL)
 	it.born, it.confirmed = born, now
 	it.refreshAt, it.expires = born+refreshAfter, born+life
 	it.localUntil = min(now+local, it.expires)
@@ -139,11 +141,11 @@ func (c *Cache[K, V]) fromRecord(name string, r *l2.Record, previous *entry[K, V
 }
 
 // remember puts e in memory, unless key was invalidated after the stamp was taken.
-func (c *Cache[K, V]) remember(e *entry[K, V], key K, name string, stamp l1.Stamp) {
+func (c *Cache[K, V]) remember(e *entry[K, V], key K, name string, stamp l1.Stamp) (current bool) {
 	if c.textKeys {
 		// The caller's string may be a slice of something large, such as a request body.
 		text := (*string)(unsafe.Pointer(&key))
 		*text = name[len(name)-len(*text):]
 	}
-	c.local.Put(e, key, name, stamp, e.Value.heap+int64(len(name)+len(e.Value.tags)))
+	return c.local.Put(e, key, name, stamp, e.Value.heap+int64(len(name)+len(e.Value.tags)))
 }

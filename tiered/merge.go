@@ -59,11 +59,14 @@ func (m *merger[K, V]) sendAndUnlock(send bool) {
 	m.next, m.calls, m.timer = nil, nil, nil
 	m.mu.Unlock()
 
-	fly := func() {
-		f.run(calls)
+	f.land = sync.OnceFunc(func() {
 		m.mu.Lock()
 		m.running--
 		m.sendAndUnlock(true)
+	})
+	fly := func() {
+		defer f.land()
+		f.run(calls)
 	}
 	if !f.client.tasks.Go(fly) {
 		fly() // only to fail the calls

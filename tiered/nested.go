@@ -3,6 +3,7 @@ package tiered
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/tiercache/tiercache/internal/clock"
@@ -21,13 +22,22 @@ type loading struct {
 	parent *loading
 	gate   *gate    // identifies the cache
 	names  []string // sorted
-	slot   slots    // its own turn at the origin, for a load that it waits for
+
+	lending sync.Once
+	lent    slots
+}
+
+// slot returns the loader's own turn at the origin, for a load that it waits for.
+func (l *loading) slot() slots {
+	l.lending.Do(func() { l.lent = make(slots, 1) })
+	return l.lent
 }
 
 type loadingKey struct{}
 
-func withLoading(ctx context.Context, l *loading) context.Context {
-	return context.WithValue(ctx, loadingKey{}, l)
+// detachInto returns a context with only the values of ctx, in which reads are made by l.
+func detachInto(ctx context.Context, l *loading) context.Context {
+	return context.WithValue(context.WithoutCancel(ctx), loadingKey{}, l)
 }
 
 func loadingOf(ctx context.Context) *loading {
@@ -40,16 +50,6 @@ func (l *loading) within(g *gate) *loading {
 	for l != nil && l.gate != g {
 		l = l.parent
 	}
-	return l
-}
-
-func (f *flight[K, V]) newLoading(calls []*call[K, V]) *loading {
-	l := &loading{parent: loadingOf(f.ctx), gate: f.gate, names: make([]string, len(calls)), slot: make(slots, 1)}
-	for i, c := range calls {
-		c.loading.Store(true)
-		l.names[i] = c.name
-	}
-	slices.Sort(l.names)
 	return l
 }
 
@@ -75,7 +75,7 @@ func (r *read[K, V]) refuseOwnKeys(wants []want[K, V]) {
 func lend[K comparable, V any](l *loading, c *call[K, V]) {
 	if l != nil {
 		select {
-		case c.flight.Load().loans <- l.slot:
+		case c.flight.Load().mail().loans <- l.slot():
 		default:
 		}
 	}

@@ -56,9 +56,6 @@ var (
 	errUndelivered = errors.New("an invalidation has yet to reach Redis")
 )
 
-// coldStreak is how many single keys in a row must be loaded for Redis to count as cold.
-const coldStreak = 32
-
 // firstSizeGuess stands for the size of an envelope until some have been seen.
 const firstSizeGuess = 32 << 10
 
@@ -77,7 +74,7 @@ func (c *Cache[K, V]) read(ctx context.Context, wants []want[K, V], load loader[
 	r.refuseOwnKeys(wants)
 	r.fromMemory(wants)
 	r.fromFilter(wants)
-	if r.unasked = r.mostlyCold(wants, load); !r.unasked {
+	if r.unasked = r.claimsFirst(wants, load); !r.unasked {
 		r.fromRedis(wants)
 	}
 	r.refreshDue(wants, load)
@@ -207,23 +204,7 @@ func (r *read[K, V]) fromRedis(wants []want[K, V]) {
 		}
 	}
 	if hit {
-		r.noteWarmth(true)
-	}
-}
-
-// mostlyCold reports whether Redis has had so few of the latest keys that a read
-// may as well go straight to its claim, which finds a value too but costs more.
-// Every eighth read still asks, to notice a change.
-func (r *read[K, V]) mostlyCold(wants []want[K, V], load loader[K, V]) bool {
-	return len(wants) == 1 && wants[0].spare == nil && r.cfg.StaleIfError == 0 && !r.cfg.MergeLoads && load.exists() &&
-		r.coldStreak.Load() >= coldStreak && rand.IntN(8) != 0
-}
-
-func (c *Cache[K, V]) noteWarmth(hit bool) {
-	if streak := c.coldStreak.Load(); hit && streak != 0 {
-		c.coldStreak.Store(0)
-	} else if !hit && streak < coldStreak {
-		c.coldStreak.Add(1)
+		r.forecast.noteHit()
 	}
 }
 

@@ -52,7 +52,7 @@ func (r *retry) finish(err error) {
 		}
 		r.failure.Store(&failure{err, pause})
 	}
-	r.notBefore.Store(int64(clock.Now() + jitter()(pause)))
+	r.notBefore.Store(int64(clock.Now() + newJitter(usualJitter).shorten(pause)))
 }
 
 // refreshDue starts a refresh, or a check against Redis, of the answers that are
@@ -93,7 +93,7 @@ func (r *read[K, V]) refreshDue(wants []want[K, V], load loader[K, V]) {
 	close(loads)
 	for n := len(loads); n > 0 && r.refreshers.tryTake(); n-- {
 		f := r.newFlight(load)
-		f.ctx = withLoading(f.ctx, nil) // no loader waits for a refresh
+		f.parent = nil // no loader waits for a refresh
 		if !r.client.tasks.Go(func() { f.refresh(loads) }) {
 			<-r.refreshers
 		}
@@ -101,8 +101,17 @@ func (r *read[K, V]) refreshDue(wants []want[K, V], load loader[K, V]) {
 }
 
 func (f *flight[K, V]) refresh(loads <-chan []*call[K, V]) {
-	defer func() { <-f.refreshers }()
+	var landed atomic.Bool
+	f.land = func() {
+		if !landed.Swap(true) {
+			<-f.refreshers
+		}
+	}
+	defer f.land()
 	for calls := range loads {
+		if landed.Load() { // a loader has outlasted its timeout, and the slot is another's
+			return
+		}
 		f.started = clock.Now()
 		f.run(slices.DeleteFunc(calls, f.overtaken))
 	}

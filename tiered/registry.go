@@ -11,7 +11,7 @@ import (
 type member interface {
 	Handle
 	hear(invalidate.Target)
-	drop(name string)
+	drop(invalidate.Target)
 	clear()
 	doubt(name string)
 	doubtAll(invalidate.Gap)
@@ -31,7 +31,7 @@ func (r registry) Drop(t invalidate.Target) {
 	switch t.Kind {
 	case invalidate.Key, invalidate.Replaced:
 		if cache, ok := r.owner(t.Name); ok {
-			cache.drop(t.Name)
+			cache.drop(t)
 		}
 	case invalidate.Cache:
 		if cache, ok := r.byName.Load(t.Name); ok {
@@ -106,9 +106,13 @@ func (c *Cache[K, V]) missed() {
 	}
 }
 
-func (c *Cache[K, V]) drop(name string) {
-	c.local.Drop(name)
-	c.calls.wake(name, revoked)
+func (c *Cache[K, V]) drop(t invalidate.Target) {
+	if held := c.local.Drop(t.Name); t.Kind == invalidate.Replaced {
+		c.forecast.noteStored(t.Name)
+	} else if held {
+		c.forecast.noteDeleted(t.Name)
+	}
+	c.calls.wake(t.Name, revoked)
 }
 
 func (c *Cache[K, V]) clear()                       { c.local.Clear() }

@@ -52,11 +52,11 @@ func (c *Cache[K, V]) seal(key K, name string, value *V, t terms) (out loaded[K,
 		return loaded[K, V]{err: out.err}
 	}
 
-	shorten := jitter()
+	j := newJitter(usualJitter)
 	if t.spread {
-		shorten = shortener(0.5)
+		j = newJitter(wideJitter)
 	}
-	r.Tags, r.RefreshAfter, r.Life = string(it.tags), shorten(c.refreshAfter(life)), shorten(life)
+	r.Tags, r.RefreshAfter, r.Life = string(it.tags), j.shorten(c.refreshAfter(life)), j.shorten(life)
 	if end := c.lag.end(name, it.tags); t.asked != 0 && t.asked < end {
 		t.until = min(t.until, end, t.asked+c.cfg.ReplicaLag) // we may have heard of it late
 	}
