@@ -3,6 +3,7 @@ package tiered
 import (
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -34,7 +35,6 @@ type Cache[K comparable, V any] struct {
 	copies     bool   // a value must be copied before a caller gets it
 	notFound   error  // matches ErrNotFound and cfg.NotFoundErr
 
-	sampleBits uint8
 	samples    samples[K]
 	counters   counters
 	calls      calls[K, V]
@@ -89,7 +89,7 @@ func newCache[K comparable, V any](client *Client, cfg Config[K, V]) (c *Cache[K
 		refreshers: make(slots, max(cfg.MaxLoads/2, 1)),
 		auditor:    newAuditor[K](cfg.AuditRate),
 		samples:    samples[K]{counts: make(map[K]*uint64), since: clock.Now()},
-		sampleBits: sampleBits,
+		counters:   counters{sampleLimit: math.MaxUint64 / sampleEvery},
 		lag:        newLagWindow(cfg.ReplicaLag),
 	}
 	if c.nameOf, err = newNamer(prefix, cfg.Key); err != nil {
@@ -103,7 +103,7 @@ func newCache[K comparable, V any](client *Client, cfg Config[K, V]) (c *Cache[K
 	}
 	c.copies = !c.values.Flat() && !cfg.ShareValues
 	if c.auditor != nil {
-		c.sampleBits = auditSampleBits
+		c.counters.sampleLimit = math.MaxUint64 / auditSampleEvery
 	}
 	c.storedSize.Store(firstSizeGuess)
 	if cfg.NotFoundErr != nil {

@@ -14,7 +14,9 @@ const MaxBatch = 100_000
 // returns ErrNotFound if the origin has none.
 func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 	if it := c.hit(key, clock.Now()); it != nil {
-		c.countHit(ctx, key)
+		if c.counters.countHit() {
+			c.sample(ctx, key)
+		}
 		if !it.missing && !c.copies { // spares the commonest hit a call, and a copy of V
 			return it.value, nil
 		}
@@ -28,7 +30,9 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 // background and may outlast this one.
 func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, load func(context.Context) (V, error)) (V, error) {
 	if it := c.hit(key, clock.Now()); it != nil {
-		c.countHit(ctx, key)
+		if c.counters.countHit() {
+			c.sample(ctx, key)
+		}
 		return c.result(it)
 	}
 	var l loader[K, V]
@@ -54,7 +58,12 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 		it := c.hit(key, now)
 		if it == nil {
 			wants = append(slices.Grow(wants, len(keys)-i), want[K, V]{key: key})
-		} else if c.countHit(ctx, key); !it.missing {
+			continue
+		}
+		if c.counters.countHit() {
+			c.sample(ctx, key)
+		}
+		if !it.missing {
 			found[key], _ = c.result(it)
 		}
 	}
@@ -80,7 +89,9 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 func (c *Cache[K, V]) Peek(ctx context.Context, key K) (value V, ok bool, err error) {
 	it := c.hit(key, clock.Now())
 	if it != nil {
-		c.countHit(ctx, key)
+		if c.counters.countHit() {
+			c.sample(ctx, key)
+		}
 	} else if it, err = c.peek(ctx, key, false); it == nil {
 		return value, false, err
 	}

@@ -3,6 +3,7 @@ package tiered
 import (
 	"cmp"
 	"context"
+	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -14,8 +15,8 @@ import (
 )
 
 const (
-	// One read in 2^sampleBits is sampled; more under an audit, which needs keys to check.
-	sampleBits, auditSampleBits = 7, 4
+	// One read in so many is sampled; more under an audit, which needs keys to check.
+	sampleEvery, auditSampleEvery = 128, 16
 
 	trackedKeys = 512
 	hotKeys     = 20
@@ -46,22 +47,19 @@ func (c *Cache[K, V]) HotKeys() []HotKey {
 	var hot []HotKey
 	for key, n := range counts {
 		if name, err := c.nameOf(key); err == nil {
-			hot = append(hot, HotKey{name[c.prefixSize:], float64(n<<c.sampleBits) / span.Seconds()})
+			hot = append(hot, HotKey{name[c.prefixSize:], float64(n*(math.MaxUint64/c.counters.sampleLimit)) / span.Seconds()})
 		}
 	}
 	slices.SortFunc(hot, func(a, b HotKey) int { return cmp.Or(cmp.Compare(b.PerSecond, a.PerSecond), cmp.Compare(a.Key, b.Key)) })
 	return hot[:min(len(hot), hotKeys)]
 }
 
-// countHit counts a hit in memory. The count doubles as the dice for sampling.
-func (c *Cache[K, V]) countHit(ctx context.Context, key K) {
-	if c.sampled(c.counters.localHits.Add(1)) {
-		c.sample(ctx, key)
-	}
-}
+// countHit counts a hit in memory, and reports whether to sample it: the count
+// doubles as the dice. Were it generic, the compiler would not inline it.
+func (n *counters) countHit() bool { return n.sampled(n.localHits.Add(1)) }
 
 // sampled picks evenly among consecutive numbers, but in no rhythm that traffic could share.
-func (c *Cache[K, V]) sampled(n uint64) bool { return n*0x9e3779b97f4a7c15>>(64-c.sampleBits) == 0 }
+func (n *counters) sampled(dice uint64) bool { return dice*0x9e3779b97f4a7c15 <= n.sampleLimit }
 
 func (c *Cache[K, V]) sample(ctx context.Context, key K) {
 	c.samples.add(key, c.detached)

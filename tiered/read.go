@@ -112,7 +112,7 @@ func (r *read[K, V]) count(wants []want[K, V], unseen bool) {
 	var by [inFilter + 1]uint64
 	for i := range wants {
 		w := &wants[i]
-		if by[w.tier]++; w.answer != nil && r.sampled(rand.Uint64()) {
+		if by[w.tier]++; w.answer != nil && r.counters.sampled(rand.Uint64()) {
 			r.sample(r.ctx, w.key)
 		}
 	}

@@ -37,6 +37,9 @@ type Stats struct {
 }
 
 type counters struct {
+	sampleLimit uint64   // the sampled share of all 64-bit numbers
+	_           [56]byte // keeps it off the lines that hits write
+
 	localHits                   counter.Striped
 	redisHits, misses, filtered atomic.Uint64
 	loads, refreshes            atomic.Uint64
