@@ -17,7 +17,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/tiercache/tiercache/internal/redistest"
 	"github.com/tiercache/tiercache/internal/testproc"
@@ -42,9 +41,7 @@ type Server struct {
 	dir     string
 	args    []string
 	port    int
-
-	mu   sync.Mutex
-	proc *testproc.Process
+	proc    testproc.Server
 }
 
 // Start runs a server with an empty database "test" and a binary log in row
@@ -83,9 +80,8 @@ func Start(tb redistest.TB, args ...string) *Server {
 		"--log-bin=binlog",
 		"--binlog-format=ROW",
 	}, args)
-	var err error
-	s.proc, err = s.spawn()
-	s.must("start "+s.program, err)
+	s.proc.Command, s.proc.Ready = s.command, regexp.MustCompile("ready for connections")
+	s.must("start "+s.program, s.proc.Start())
 	tb.Cleanup(s.Kill)
 	return s
 }
@@ -117,22 +113,13 @@ func (s *Server) DSN() string { return fmt.Sprintf("%s@tcp(%s)/test", account, s
 func (s *Server) URL() string { return fmt.Sprintf("mysql://%s@%s/test", account, s.Addr()) }
 
 // Kill ends the server with SIGKILL and waits until it is gone.
-func (s *Server) Kill() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.proc.Stop()
-}
+func (s *Server) Kill() { s.proc.Kill() }
 
 // Restart kills the server if it is alive, starts it again and waits until it
 // is ready. It comes back with everything that was committed.
 func (s *Server) Restart() {
 	s.tb.Helper()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.proc.Stop()
-	proc, err := s.spawn()
-	s.must("restart "+s.Addr(), err)
-	s.proc = proc
+	s.must("restart "+s.Addr(), s.proc.Start())
 }
 
 func (s *Server) must(what string, err error) {
@@ -142,8 +129,8 @@ func (s *Server) must(what string, err error) {
 	}
 }
 
-func (s *Server) spawn() (*testproc.Process, error) {
+func (s *Server) command() *exec.Cmd {
 	cmd := exec.Command(s.program, s.args...)
 	cmd.Dir = s.dir
-	return testproc.Spawn(cmd, regexp.MustCompile("ready for connections"), nil)
+	return cmd
 }

@@ -17,7 +17,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"sync"
 	"syscall"
 
 	"github.com/tiercache/tiercache/internal/redistest"
@@ -46,9 +45,7 @@ type Server struct {
 	settings []string
 	password string
 	port     int
-
-	mu   sync.Mutex
-	proc *testproc.Process
+	proc     testproc.Server
 }
 
 // Start runs a new cluster with wal_level=logical and fsync=off, and then any
@@ -59,7 +56,10 @@ func Start(tb redistest.TB, settings ...string) *Server {
 	s.must("create a cluster", s.create())
 
 	s.port = testproc.Port(tb)
-	s.must("start the server", s.start())
+	s.proc.Command, s.proc.Ready = s.postgres, regexp.MustCompile("ready to accept connections")
+	// To the data SIGQUIT is a crash, but unlike SIGKILL it leaves no backends behind.
+	s.proc.StopSignal = syscall.SIGQUIT
+	s.must("start the server", s.proc.Start())
 	tb.Cleanup(s.Kill)
 	return s
 }
@@ -70,20 +70,13 @@ func (s *Server) URL() string {
 }
 
 // Kill ends the server without a checkpoint, and waits until it is gone.
-func (s *Server) Kill() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.proc.Stop()
-}
+func (s *Server) Kill() { s.proc.Kill() }
 
 // Restart kills the server if it is alive, starts it again and waits until it
 // has recovered.
 func (s *Server) Restart() {
 	s.tb.Helper()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.proc.Stop()
-	s.must("restart the server", s.start())
+	s.must("restart the server", s.proc.Start())
 }
 
 func (s *Server) create() (err error) {
@@ -107,17 +100,12 @@ func (s *Server) create() (err error) {
 	return nil
 }
 
-func (s *Server) start() error {
+func (s *Server) postgres() *exec.Cmd {
 	args := []string{"-c", fmt.Sprint("port=", s.port)}
 	for _, setting := range s.settings {
 		args = append(args, "-c", setting)
 	}
-	// To the data SIGQUIT is a crash, but unlike SIGKILL it leaves no backends behind.
-	proc, err := testproc.Spawn(s.command("postgres", args...), regexp.MustCompile("ready to accept connections"), syscall.SIGQUIT)
-	if err == nil {
-		s.proc = proc
-	}
-	return err
+	return s.command("postgres", args...)
 }
 
 func (s *Server) command(program string, args ...string) *exec.Cmd {

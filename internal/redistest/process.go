@@ -6,8 +6,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-
-	"github.com/tiercache/tiercache/internal/testproc"
 )
 
 const (
@@ -32,8 +30,8 @@ func findProgram(tb TB) string {
 	return path
 }
 
-func (s *Server) spawn() (*testproc.Process, error) {
+func (s *Server) command() *exec.Cmd {
 	cmd := exec.Command(s.program, s.args...)
 	cmd.Dir = s.dir
-	return testproc.Spawn(cmd, readyLine, nil)
+	return cmd
 }

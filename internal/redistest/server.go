@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
@@ -25,10 +25,8 @@ type Server struct {
 	port    int
 	busPort int // used only in a cluster
 	client  *redis.Client
-
-	mu     sync.Mutex
-	proc   *testproc.Process
-	paused bool
+	proc    testproc.Server
+	paused  atomic.Bool
 }
 
 // Start runs a server with extra command-line arguments, such as
@@ -50,9 +48,8 @@ func start(tb TB, config func(*Server) string, clientTLS *tls.Config, args ...st
 
 	s.port, s.busPort = testproc.Port(tb), testproc.Port(tb)
 	must(tb, "write the configuration", os.WriteFile(file, []byte(config(s)), 0o600))
-	var err error
-	s.proc, err = s.spawn()
-	must(tb, "start "+s.program, err)
+	s.proc.Command, s.proc.Ready = s.command, readyLine
+	must(tb, "start "+s.program, s.proc.Start())
 
 	s.client = redis.NewClient(&redis.Options{
 		Addr:                  s.Addr(),
@@ -96,48 +93,34 @@ func (s *Server) Addr() string { return addrOf(s.port) }
 func (s *Server) Client() *redis.Client { return s.client }
 
 // Kill ends the server with SIGKILL and waits until it is gone.
-func (s *Server) Kill() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.proc.Stop()
-}
+func (s *Server) Kill() { s.proc.Kill() }
 
 // Restart kills the server if it is alive, starts it again and waits until it
 // is ready. It comes back with the last snapshot it saved, or empty.
 func (s *Server) Restart() {
 	s.tb.Helper()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.proc.Stop()
-	proc, err := s.spawn()
-	must(s.tb, "restart "+s.Addr(), err)
-	s.proc, s.paused = proc, false
+	must(s.tb, "restart "+s.Addr(), s.proc.Start())
+	s.paused.Store(false)
 }
 
 // Pause freezes the server with SIGSTOP. The kernel still accepts connections
 // and commands for it, which it serves after [Server.Resume].
 func (s *Server) Pause() {
 	s.tb.Helper()
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	must(s.tb, "pause "+s.Addr(), s.pause())
-	s.paused = true
+	s.paused.Store(true)
 }
 
 // Resume continues a paused server.
 func (s *Server) Resume() {
 	s.tb.Helper()
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	must(s.tb, "resume "+s.Addr(), s.resume())
-	s.paused = false
+	s.paused.Store(false)
 }
 
 // running reports whether the server is neither dead nor paused.
 func (s *Server) running() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.proc.Alive() && !s.paused
+	return s.proc.Alive() && !s.paused.Load()
 }
 
 // do runs a command that has to succeed.

@@ -43,16 +43,15 @@ func Port(tb interface{ Cleanup(func()) }) int {
 	return 0
 }
 
-// A Process is one run of a server.
-type Process struct {
+// A process is one run of a Server.
+type process struct {
 	*os.Process
-	stop   os.Signal
+	signal os.Signal // that stops it
 	exited chan struct{}
 }
 
-// Spawn runs cmd, which must have a Dir, and returns once its output matches
-// ready. Stop will send it the signal stop or, if that is nil, kill it.
-func Spawn(cmd *exec.Cmd, ready *regexp.Regexp, stop os.Signal) (*Process, error) {
+// spawn runs cmd, and returns once its output matches ready.
+func spawn(cmd *exec.Cmd, ready *regexp.Regexp, stop os.Signal) (*process, error) {
 	log, err := os.Create(filepath.Join(cmd.Dir, "server.log"))
 	if err != nil {
 		return nil, err
@@ -60,7 +59,7 @@ func Spawn(cmd *exec.Cmd, ready *regexp.Regexp, stop os.Signal) (*Process, error
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, dieWithParent())
-	p := &Process{stop: stop, exited: make(chan struct{})}
+	p := &process{signal: stop, exited: make(chan struct{})}
 
 	started := make(chan error)
 	go func() {
@@ -77,15 +76,15 @@ func Spawn(cmd *exec.Cmd, ready *regexp.Regexp, stop os.Signal) (*Process, error
 	}
 	p.Process = cmd.Process
 	if output, err := p.await(log.Name(), ready); err != nil {
-		p.Stop()
+		p.stop()
 		return nil, fmt.Errorf("%w:\n%s", err, bytes.TrimSpace(output))
 	}
 	return p, nil
 }
 
-func (p *Process) await(logPath string, ready *regexp.Regexp) (output []byte, err error) {
+func (p *process) await(logPath string, ready *regexp.Regexp) (output []byte, err error) {
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(3 * time.Millisecond) {
-		alive := p.Alive() // asked first, so that a dead server's log is complete
+		alive := p.alive() // asked first, so that a dead server's log is complete
 		if output, err = os.ReadFile(logPath); err != nil || alive && ready.Match(output) {
 			return output, err
 		} else if !alive {
@@ -95,8 +94,7 @@ func (p *Process) await(logPath string, ready *regexp.Regexp) (output []byte, er
 	return output, fmt.Errorf("not ready after %v", patience)
 }
 
-// Alive reports whether the process has yet to exit.
-func (p *Process) Alive() bool {
+func (p *process) alive() bool {
 	select {
 	case <-p.exited:
 		return false
@@ -105,9 +103,12 @@ func (p *Process) Alive() bool {
 	}
 }
 
-// Stop ends the process at once, and waits until it is gone.
-func (p *Process) Stop() {
-	if p.stop == nil || p.Signal(p.stop) != nil {
+// stop ends the process, if there is one, and waits until it is gone.
+func (p *process) stop() {
+	if p == nil {
+		return
+	}
+	if p.signal == nil || p.Signal(p.signal) != nil {
 		_ = p.Kill() // it may be dead already
 	}
 	<-p.exited
