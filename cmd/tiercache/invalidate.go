@@ -49,9 +49,16 @@ func (a *app) invalidateCommand() *cobra.Command {
 	return cmd
 }
 
+func checkCache(cache string) error {
+	if (tiered.Ref{Cache: cache, All: true}).Check() != nil {
+		return usagef("%.50q is not a cache's name; in the Redis key tc:product:42, the cache is product and the key is 42", cache)
+	}
+	return nil
+}
+
 func checkRef(ref tiered.Ref) error {
-	if strings.Contains(ref.Cache, ":") {
-		return usagef("a cache's name has no ':'; for the Redis key tc:product:42, give the two arguments product 42")
+	if err := checkCache(ref.Cache); err != nil && (ref.All || len(ref.Keys) > 0) {
+		return err
 	}
 	for _, key := range ref.Keys {
 		if len(key) > tiered.MaxKeySize {

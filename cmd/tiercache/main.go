@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"syscall"
 	"time"
 
@@ -34,6 +35,7 @@ func main() {
 	if err := a.command().ExecuteContext(ctx); err != nil {
 		if !a.running {
 			err = withCode(exitUsage, err)
+			a.json = a.json || slices.Contains(os.Args, "--json") // cobra stops at the first mistake
 		}
 		given := append([]string{os.Getenv(envRedis), os.Getenv(envSource), os.Getenv(envDatabase)}, os.Args[1:]...)
 		a.printError(redact(err.Error(), given), codeOf(err))

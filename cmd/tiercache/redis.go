@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -22,12 +23,14 @@ func (a *app) openRedis(rawURL string) (redis.UniversalClient, error) {
 }
 
 func newRedis(rawURL string, files tlsFiles) (redis.UniversalClient, error) {
+	// Before parsing, which would blame a bare host:port on its password.
+	scheme, _, found := strings.Cut(strings.ToLower(rawURL), ":/")
+	if !found || scheme != "redis" && scheme != "rediss" && scheme != "unix" {
+		return nil, errors.New("it must start with redis://, rediss:// or unix://")
+	}
 	u, err := parseURL(rawURL)
 	if err != nil {
 		return nil, err
-	}
-	if u.Scheme != "redis" && u.Scheme != "rediss" && u.Scheme != "unix" || u.Opaque != "" {
-		return nil, errors.New("it must start with redis://, rediss:// or unix://")
 	}
 	query := u.Query()
 	cluster, err := strconv.ParseBool(cmp.Or(query.Get("cluster"), "false"))

@@ -21,6 +21,11 @@ func (a *app) watchCommand() *cobra.Command {
 		Long: "Print invalidations as they happen, of the named caches or of all.\n" +
 			"Tags belong to no one cache, and are always printed.",
 		RunE: func(cmd *cobra.Command, caches []string) error {
+			for _, cache := range caches {
+				if err := checkCache(cache); err != nil {
+					return err
+				}
+			}
 			return unlessStopped(cmd.Context(), a.watch(cmd.Context(), caches))
 		},
 	}
