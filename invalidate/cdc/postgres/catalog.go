@@ -18,8 +18,9 @@ const (
 
 // A catalog is an ordinary connection, for what the stream does not tell.
 type catalog struct {
-	mu   sync.Mutex // held by query; setup, which runs alone, uses conn directly
-	conn *pgx.Conn
+	mu      sync.Mutex // held by query; setup, which runs alone, uses conn directly
+	conn    *pgx.Conn
+	version int // the server's major one, set by checkServer
 }
 
 func openCatalog(ctx context.Context, cfg *pgx.ConnConfig) (*catalog, error) {
@@ -82,6 +83,7 @@ func (db *catalog) checkServer(ctx context.Context) (time.Duration, error) {
 		return 0, fatalf("synchronous_standby_names is %q, which would make commits wait for this follower: "+
 			"list the real standbys by name", s.Standbys)
 	}
+	db.version = s.Version
 	return time.Duration(s.SenderTimeout) * time.Millisecond, nil
 }
 

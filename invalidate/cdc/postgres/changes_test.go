@@ -52,6 +52,15 @@ func TestChanges(t *testing.T) {
 			[]string{"insert public.t a=9007199254740993 b=18446744073709551615 c=a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11 " +
 				"d=true e=raw f=2020-02-03 g=Żółw h=2020-02-03 04:05:06+00"},
 		},
+		"domains": {
+			`CREATE DOMAIN flag AS bool; CREATE DOMAIN nested AS flag; CREATE DOMAIN raw AS bytea; CREATE DOMAIN code AS char(3);
+				CREATE DOMAIN id AS bigint; CREATE DOMAIN token AS text; CREATE TYPE public.bool AS ENUM ('t');
+				CREATE TABLE t (a nested, b raw, c code, d id, e token, f public.bool, PRIMARY KEY (a, b, c, d))`,
+			[]string{"INSERT INTO t VALUES (true, 'raw', 'ab', 9007199254740993, 'A0EEBC999C0B4EF8BB6D6BB9BD380A11', 't')", "DELETE FROM t"},
+			[]string{"insert public.t a=true b=raw c=ab |ab d=9007199254740993 " +
+				"e=A0EEBC999C0B4EF8BB6D6BB9BD380A11|a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11 f=t",
+				"delete public.t a=true b=raw c=ab |ab d=9007199254740993"},
+		},
 		"rollbacks, other tables and new columns": {
 			"CREATE TABLE t (id int PRIMARY KEY); CREATE PUBLICATION tiercache FOR ALL TABLES",
 			[]string{"BEGIN; INSERT INTO t VALUES (1); ROLLBACK", "INSERT INTO items VALUES (1)", "TRUNCATE items",
@@ -70,6 +79,14 @@ func TestChanges(t *testing.T) {
 			[]string{"insert public.t id=1", "delete public.t id=1", "insert public.t id=11",
 				"unknown public.t", "unknown public.t", "insert public.t id=2"},
 		},
+		"partitions of partitions, with columns in another order": {
+			`CREATE TABLE t (id int PRIMARY KEY, n int) PARTITION BY RANGE (id); CREATE TABLE t0 PARTITION OF t FOR VALUES FROM (0) TO (10);
+				CREATE TABLE rest PARTITION OF t DEFAULT PARTITION BY RANGE (id);
+				CREATE TABLE leaf (n int, id int NOT NULL); ALTER TABLE rest ATTACH PARTITION leaf DEFAULT; INSERT INTO t VALUES (11, 1)`,
+			[]string{"UPDATE t SET n = 2", "UPDATE leaf SET n = 3", "UPDATE t SET id = 1", "DELETE FROM t0", "TRUNCATE rest"},
+			[]string{"update public.t id=11 > id=11 n=2", "update public.t id=11 > id=11 n=3",
+				"delete public.t id=11", "insert public.t id=1 n=3", "delete public.t id=1", "unknown public.t"},
+		},
 		"dropped partition": {
 			partitioned,
 			[]string{"CREATE TABLE t1 PARTITION OF t FOR VALUES FROM (10) TO (20); INSERT INTO t VALUES (11); DROP TABLE t1"},
@@ -83,6 +100,7 @@ func TestChanges(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			db := newDatabase(t, server)
+			db.unwatched = true // or a TRUNCATE or a new partition could add an Unknown at any point
 			db.exec(tc.setup)
 			r := db.follow("t")
 			db.exec(tc.writes...)

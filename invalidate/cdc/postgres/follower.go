@@ -91,6 +91,9 @@ func (f *follower) prepare(ctx context.Context, db *catalog) ([]table, pglogrepl
 		lost = "did not exist"
 	case slot.Invalidated:
 		lost = "was invalidated by the server, as for exceeding max_slot_wal_keep_size"
+	case db.version < 15 && slices.ContainsFunc(tables, func(t table) bool { return t.Partitioned && f.hasGap(t) }):
+		// Such a server, having passed over a table's row, goes on doing so after the table is attached.
+		lost = "is older than a change of partitions"
 	}
 
 	if lost == "" {
@@ -128,13 +131,18 @@ func (f *follower) startOver(ctx context.Context, db *catalog, tables []table, p
 	return tables, slot, err
 }
 
-// gaps returns an Unknown for each table that may have changed, since the
-// slot's position, while it was not published.
+// hasGap reports whether a table may have changed, since the slot's position, in
+// a way that the stream does not show.
+func (f *follower) hasGap(t table) bool {
+	known, seen := f.versions[t.tableName]
+	return seen && known != t.Version || !seen && t.Recent
+}
+
+// gaps returns an Unknown for each table that has a gap.
 func (f *follower) gaps(tables []table) (changes []cdc.Change) {
 	for _, t := range tables {
-		known, seen := f.versions[t.tableName]
-		if seen && known != t.Version || !seen && t.Recent {
-			changes = append(changes, t.unknown("the table, or its place in publication "+f.publication+", is new"))
+		if f.hasGap(t) {
+			changes = append(changes, t.unknown("the table, its partitions or its place in publication "+f.publication+" changed"))
 		}
 	}
 	return changes

@@ -42,6 +42,7 @@ func eventually(tb testing.TB, what string, done func() bool) {
 type database struct {
 	testing.TB
 	name, url string
+	unwatched bool // Its followers look at the catalog only as they connect.
 }
 
 var databases atomic.Int32
@@ -90,6 +91,11 @@ func (db *database) text(expression string) (text string) {
 	return text
 }
 
+func (db *database) olderThan(version int) bool {
+	db.Helper()
+	return db.text(fmt.Sprint("current_setting('server_version_num')::int / 10000 < ", version)) == "true"
+}
+
 // slot evaluates an expression over the row of the database's slot, if any.
 func (db *database) slot(expression string) string {
 	db.Helper()
@@ -111,7 +117,9 @@ func (db *database) awaitStreaming() {
 func (db *database) run(sink cdc.Sink) (stop func(), ended <-chan error) {
 	s, err := New(Config{URL: db.url, Slot: db.name, Logger: slog.New(slog.NewTextHandler(db.Output(), nil))})
 	must(db, err)
-	if _, ok := db.TB.(*testing.T); ok {
+	if db.unwatched {
+		s.(*source).checkInterval = time.Hour
+	} else if _, ok := db.TB.(*testing.T); ok {
 		s.(*source).checkInterval = 300 * time.Millisecond
 	}
 	ctx, cancel := context.WithCancel(db.Context())
@@ -213,7 +221,8 @@ func (r *recorder) wantError(text string) string {
 	}
 }
 
-// describe writes a change as "update public.items id=1 > id=1 n=NULL".
+// describe writes a change as "update public.items id=1 > id=1 n=NULL", and a
+// value that has a second reading as "first|second".
 func describe(c cdc.Change) string {
 	ops := map[cdc.Op]string{cdc.Insert: "insert", cdc.Update: "update", cdc.Delete: "delete", cdc.Unknown: "unknown"}
 	words := []string{ops[c.Op], c.Schema + "." + c.Table}
@@ -228,6 +237,8 @@ func describe(c cdc.Change) string {
 				text = "NULL"
 			case len(text) > 100:
 				text = fmt.Sprintf("(%d bytes)", len(text))
+			case row[column].Alt != "":
+				text += "|" + row[column].Alt
 			}
 			words = append(words, column+"="+text)
 		}

@@ -78,7 +78,7 @@ func TestLostPosition(t *testing.T) {
 		db.follow("items").stop()
 		db.exec("DROP PUBLICATION tiercache", "INSERT INTO items VALUES (2, 2)", "CREATE PUBLICATION tiercache FOR TABLE items")
 		r := db.record("items")
-		r.wantUnknown("items", "is new")
+		r.wantUnknown("items", "its place in publication")
 		r.wantUnknown("", "could not be read")
 		db.exec(write)
 		r.want(written)

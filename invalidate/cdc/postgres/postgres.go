@@ -93,6 +93,7 @@ func parseURL(url string) (*pgx.ConnConfig, error) {
 	delete(params, "replication")
 	params["application_name"] = cmp.Or(params["application_name"], defaultName)
 	params["statement_timeout"] = "0" // Creating a slot waits for open transactions.
+	params["jit"] = "off"             // Compiling tablesSQL can take a second, and running it milliseconds.
 	// The text of a key must not depend on the server's defaults.
 	params["client_encoding"] = "UTF8"
 	params["datestyle"] = "ISO"

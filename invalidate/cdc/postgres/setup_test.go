@@ -53,6 +53,8 @@ func TestWrongDatabase(t *testing.T) {
 		{"CREATE TABLE t (id int) PARTITION BY RANGE (id); ALTER TABLE t REPLICA IDENTITY FULL", "new partitions"},
 		{partitioned + "ALTER TABLE t0 REPLICA IDENTITY NOTHING", "public.t0"},
 		{plain + publish + "items", "ADD TABLE public.t"},
+		{partitioned + publish + "items", `ADD TABLE "public"."t"`},
+		{plain + "CREATE TABLE child (PRIMARY KEY (id)) INHERITS (t);" + publish + "ONLY t", "ADD TABLE public.child"},
 		{plain + publish + "t WITH (publish = 'insert, update, delete')", "truncate"},
 		{partitioned + publish + "t WITH (publish_via_partition_root)", "publish_via_partition_root"},
 	} {
@@ -66,6 +68,20 @@ func TestWrongDatabase(t *testing.T) {
 			}
 		})
 	}
+
+	t.Run("row filters and schemas", func(t *testing.T) {
+		db := newDatabase(t, server)
+		if db.olderThan(15) {
+			t.Skip("needs version 15")
+		}
+		db.exec(partitioned + "CREATE SCHEMA other; ALTER TABLE t SET SCHEMA other;" + publish + "t0 WHERE (id > 0)")
+		db.record("t").wantError("row filter")
+		db.exec("ALTER PUBLICATION tiercache SET TABLES IN SCHEMA other")
+		db.record("items").wantError("lacks table")
+		r := db.follow("t0")
+		db.exec("INSERT INTO other.t VALUES (1)")
+		r.want("insert public.t0 id=1")
+	})
 
 	t.Run("another's slot", func(t *testing.T) {
 		db := newDatabase(t, server)
@@ -95,6 +111,6 @@ func TestWrongDatabase(t *testing.T) {
 		db.exec("DROP TABLE items; CREATE TABLE items (id int PRIMARY KEY)")
 		r.wantError("lacks table public.items")
 		db.exec("ALTER PUBLICATION tiercache ADD TABLE items")
-		db.record("items").wantUnknown("items", "is new")
+		db.record("items").wantUnknown("items", "its place in publication")
 	})
 }

@@ -29,7 +29,7 @@ type table struct {
 	// These name the members that stand in the way of following it.
 	Unlogged, Unidentified, Unpublished, Filtered []string
 	// Version changes when the table is replaced, rewritten or published anew, or its
-	// partitions change. Recent reports that it may have been published after the slot's position.
+	// partitions change. Recent reports that this may have happened after the slot's position.
 	Version string
 	Recent  bool
 }
@@ -38,7 +38,12 @@ type table struct {
 //
 // A partitioned table counts as identified only by a primary key, because a
 // future partition inherits that, and not a REPLICA IDENTITY. A slot's
-// catalog_xmin passes a transaction only after its position has.
+// catalog_xmin passes a transaction only after its position has. A link's xmin
+// shows a partition that was detached and attached again, and one whose DETACH
+// CONCURRENTLY is pending has already left queries and the publication.
+//
+// The view pg_publication_tables will not do: it is outside the query's snapshot,
+// so a partition being dropped looks unpublished, and it can wait for a table's lock.
 const tablesSQL = `
 	WITH RECURSIVE wanted AS (
 		SELECT c.oid, nspname, relname, relkind = 'p' OR relispartition AS partitioned
@@ -46,16 +51,25 @@ const tablesSQL = `
 		WHERE relkind IN ('r', 'p') AND relpersistence <> 't' AND nspname NOT IN ('pg_catalog', 'information_schema')
 			AND (lower(relname) = ANY ($1) OR lower(nspname || '.' || relname) = ANY ($1)
 				OR relname = ANY ($1) OR nspname || '.' || relname = ANY ($1))
+	), links AS NOT MATERIALIZED (
+		SELECT inhparent, inhrelid, xmin::text AS link FROM pg_inherits i
+		WHERE to_jsonb(i) ->> 'inhdetachpending' IS DISTINCT FROM 'true'
 	), family AS (
-		SELECT oid AS root, oid FROM wanted
-		UNION SELECT root, inhrelid FROM family JOIN pg_inherits ON inhparent = oid
+		SELECT oid AS root, oid, NULL::text AS link FROM wanted
+		UNION SELECT root, inhrelid, links.link FROM family JOIN links ON inhparent = oid
+	), lineage AS (
+		SELECT oid AS member, oid FROM family
+		UNION SELECT member, inhparent FROM lineage JOIN pg_class USING (oid) JOIN links ON inhrelid = oid WHERE relispartition
 	), published AS MATERIALIZED (
-		SELECT schemaname, tablename, to_jsonb(p) ->> 'rowfilter' IS NOT NULL AS filtered
-		FROM pg_publication_tables p WHERE pubname = $2
+		SELECT member, bool_or(to_jsonb(r) ->> 'prqual' IS NOT NULL) AS filtered
+		FROM lineage JOIN pg_class c USING (oid) JOIN pg_publication p ON pubname = $2
+			LEFT JOIN pg_publication_rel r ON prpubid = p.oid AND prrelid = c.oid
+		WHERE puballtables OR prrelid IS NOT NULL OR (p.oid, relnamespace) IN (SELECT pnpubid, pnnspid FROM pg_publication_namespace)
+		GROUP BY member
 	), members AS (
-		SELECT root, c.oid, c.relfilenode, format('%I.%I', nspname, relname) AS name, filtered,
+		SELECT root, c.oid, c.xmin AS altered, concat_ws(':', relfilenode, link) AS version, format('%I.%I', nspname, relname) AS name, filtered,
 			relpersistence <> 'p' OR relkind = 'f' AS unlogged,
-			relkind = 'r' AND tablename IS NULL AS unpublished,
+			relkind = 'r' AND member IS NULL AS unpublished,
 			relkind = 'r' AND relreplident = 'f' OR EXISTS (
 				SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate AND CASE
 					WHEN relkind = 'p' THEN indisprimary
@@ -63,11 +77,12 @@ const tablesSQL = `
 					WHEN relreplident = 'i' THEN indisreplident AND indisvalid END
 			) AS identified
 		FROM family JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace
-			LEFT JOIN published ON (schemaname, tablename) = (nspname, relname)
+			LEFT JOIN published ON member = c.oid
 	)
 	SELECT nspname::text, relname::text, partitioned, m.*,
-		concat_ws('/', w.oid, p.xmin, r.xmin, (SELECT array_agg(relfilenode ORDER BY oid) FROM members WHERE root = w.oid)),
+		concat_ws('/', w.oid, p.xmin, r.xmin, (SELECT array_agg(version ORDER BY version) FROM members WHERE root = w.oid)),
 		(age(p.xmin) BETWEEN 0 AND age(catalog_xmin) OR age(r.xmin) BETWEEN 0 AND age(catalog_xmin)) IS TRUE
+			OR EXISTS (SELECT FROM members WHERE root = w.oid AND age(altered) BETWEEN 0 AND age(catalog_xmin))
 	FROM wanted w
 		LEFT JOIN pg_publication p ON pubname = $2
 		LEFT JOIN pg_publication_rel r ON prpubid = p.oid AND prrelid = w.oid
@@ -89,7 +104,11 @@ func (db *catalog) tables(ctx context.Context, sink cdc.Sink, publication, slot 
 	if len(names) == 0 {
 		return nil, fatalf("there are no tables to follow")
 	}
-	tables, err := query[table](ctx, db, tablesSQL, names, publication, slot)
+	sql := tablesSQL
+	if db.version < 15 { // It cannot publish a schema.
+		sql = strings.Replace(sql, "pnpubid, pnnspid FROM pg_publication_namespace", "0, 0", 1)
+	}
+	tables, err := query[table](ctx, db, sql, names, publication, slot)
 	if err != nil {
 		return nil, fmt.Errorf("read the tables: %w", err)
 	}
