@@ -114,6 +114,15 @@ func loadTimeout(f *fleet) {
 	isError(f.T, err, context.DeadlineExceeded)
 	mentions(f.T, err, "LoadTimeout")
 	wantNoLease(f, "k")
+
+	partial := newCache(f.node(), config{LoadTimeout: 15 * time.Millisecond, LoadMany: func(ctx context.Context, _ []string) (map[string]int, error) {
+		<-ctx.Done()
+		return nil, nil // the rows so far
+	}})
+	for _, key := range keyRange(0, 5) {
+		_, err := partial.Get(f.Context(), key)
+		isError(f.T, err, context.DeadlineExceeded)
+	}
 }
 
 // nesting returns a cache with one load slot, whose loader of a key reads the

@@ -309,7 +309,7 @@ func (t *tap) match(cmd redis.Cmder) (rules []*tapRule) {
 	if t.counts == nil {
 		t.counts = make(map[string]int)
 	}
-	for _, word := range []string{reads, "claim", "fill", "renew"} {
+	for _, word := range []string{reads, "claim", "fill", "renew", "release"} {
 		if hasWord(cmd, word) {
 			t.counts[word]++
 		}

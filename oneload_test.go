@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -124,6 +125,54 @@ func tripsAfterInvalidation(f *fleet) {
 	equal(f.T, "reads of Redis", n.tap.count(reads), 1)
 	equal(f.T, "misses", here.Stats().Misses, 2)
 	equal(f.T, "hits in Redis", here.Stats().RedisHits, 1)
+}
+
+// justInvalidated leaves the next read of "k" to start with its claim.
+func justInvalidated(f *fleet, c *cache) {
+	wantGet(f.T, c, "k", 1)
+	must(f.T, c.Invalidate(f.Context(), "k"))
+}
+
+func hitByClaim(f *fleet) {
+	o, n := newOrigin(), f.node()
+	due := func(c *config) { c.RefreshAfter = time.Millisecond }
+	here := n.cache(o, due)
+	justInvalidated(f, here)
+	wantGet(f.T, f.node().cache(o, due), "k", 1)
+	var asked atomic.Int64
+	n.Observe(tiered.Hooks{Start: func(ctx context.Context, op tiered.Operation) (context.Context, func(error)) {
+		if op.Kind == tiered.OpRedisRead {
+			asked.Add(1)
+		}
+		return ctx, nil
+	}})
+	time.Sleep(10 * time.Millisecond)
+	wantGet(f.T, here, "k", 1)
+	equal(f.T, "reads of Redis observed", asked.Load(), 1)
+	eventually(f.T, "it is refreshed", func() bool { return o.loadsOf("k") == 3 })
+}
+
+func hitPastQueuedCall(f *fleet) {
+	o := newOrigin()
+	busy := f.node().cache(o, oneSlot)
+	justInvalidated(f, busy)
+	load := o.stallNext(f.T)
+	defer load.release()
+	goGet(f.Context(), busy, "first")
+	load.await()
+	goGet(f.Context(), busy, "k")
+	eventually(f.T, "it queues", func() bool { return busy.Stats().QueuedLoads == 1 })
+	wantGet(f.T, f.node().cache(o), "k", 1) // once the queued call's lease has lapsed
+	wantAnswers(f.T, 1, goGet(f.Context(), busy, "k"))
+}
+
+func unansweredClaim(f *fleet) {
+	n := f.nodeAt(f.addr, brisk)
+	c := n.cache(newOrigin())
+	defer n.stallReply("claim").release()
+	wantGet(f.T, c, "k", 1)
+	eventually(f.T, "its lease is released", func() bool { return n.tap.count("release") == 1 })
+	wantNoLease(f, "k")
 }
 
 func batchTrips(f *fleet) {

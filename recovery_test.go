@@ -77,6 +77,9 @@ func cancelledInvalidation(f *fleet, _ *redistest.Server) {
 	err := c.Invalidate(ctx, "k")
 	isError(f.T, err, tiered.ErrDeferred)
 	isError(f.T, err, context.Canceled)
+	if version, ok, _ := c.Peek(f.Context(), "k"); ok {
+		f.Fatalf("Peek found version %d", version)
+	}
 	wantGet(f.T, c, "k", 2)
 
 	release()
@@ -288,8 +291,11 @@ func lateCommands(f *fleet, _ *redistest.Server) {
 	load.await()
 	p.origin.set("k", 5)
 	must(f.T, p.reader.Invalidate(f.Context(), "k"))
+	must(f.T, f.admin.ConfigResetStat(f.Context()).Err())
 	p.link.Heal()
-	eventually(f.T, "the late claim runs", func() bool { return f.admin.Exists(f.Context(), "tc:c:k").Val() == 1 })
+	eventually(f.T, "the late claim runs", func() bool {
+		return strings.Contains(f.admin.Info(f.Context(), "commandstats").Val(), "cmdstat_set:")
+	})
 	load.release()
 	wantAnswers(f.T, 4, read)
 	p.wantEverywhere(5)

@@ -38,6 +38,9 @@ func TestOneLoad(t *testing.T) {
 		"overlapping batches":            overlappingBatches,
 		"a batch is one trip, one load":  batchTrips,
 		"no read before a likely miss":   tripsAfterInvalidation,
+		"a claim that finds the value":   hitByClaim,
+		"a queued call hides no value":   hitPastQueuedCall,
+		"a claim that is not answered":   unansweredClaim,
 		"either loader serves all reads": eitherLoader,
 		"a missing key is remembered":    notFoundIsCached,
 	}.run(t)

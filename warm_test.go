@@ -91,6 +91,9 @@ func preloadStops(f *fleet) {
 	ctx, cancel := context.WithTimeout(f.Context(), 50*time.Millisecond)
 	defer cancel()
 	isError(f.T, c.Preload(ctx, endless), context.DeadlineExceeded)
+	ctx, stop := context.WithCancelCause(f.Context())
+	stop(errOrigin)
+	isError(f.T, c.Preload(ctx, endless), context.Canceled)
 }
 
 func preloadLeavesNoLoad(f *fleet) {

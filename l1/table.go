@@ -120,8 +120,9 @@ func (t *Table[K, T]) unchanged(name uint64, s Stamp) bool {
 	return !t.dropped[name%stripes].Since(s) && !t.cleared.Since(s) && !t.doubted.Since(s)
 }
 
-// Put stores the new entry e, learned after taking s, unless its name has been
-// invalidated since, and reports which. heap is the memory that e's key and value point to.
+// Put stores the new entry e, learned after taking s, if it fits. If its name has
+// been invalidated since, it only reports false. heap is the memory that e's key
+// and value point to.
 func (t *Table[K, T]) Put(e *Entry[K, T], key K, name string, s Stamp, heap int64) (current bool) {
 	e.key, e.hash, e.name, e.stamp = key, t.index.hash(key), maphash.String(t.seed, name), s
 	e.cost = int64(unsafe.Sizeof(*e)) + bookkeeping + heap

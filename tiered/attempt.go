@@ -1,6 +1,7 @@
 package tiered
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,8 @@ import (
 	"github.com/tiercache/tiercache/l2"
 )
 
-// quickLoad is how long a loader runs before a second goroutine watches it.
+// quickLoad is how long a loader runs before a second goroutine watches it, and
+// so how long Close may take to cancel it.
 const quickLoad = 10 * time.Millisecond
 
 var errGoexit = errors.New("the loader called runtime.Goexit")
@@ -27,7 +29,7 @@ type attempt[K comparable, V any] struct {
 	cancel      context.CancelFunc
 	end, report func(error) // to the hooks, and to the breaker
 
-	mu   sync.Mutex // keeps a renewal from reading leases that the end is releasing
+	mu   sync.Mutex // held to renew and to conclude, since both use the leases
 	over bool
 }
 
@@ -42,14 +44,16 @@ func (f *flight[K, V]) load(calls []*call[K, V]) {
 		f.abandon(calls, f.refusal(err))
 		return
 	}
-	watcher := time.AfterFunc(min(quickLoad, f.cfg.LoadTimeout), func() { a.watch(ctx) })
+	watcher := time.AfterFunc(min(quickLoad, f.cfg.LoadTimeout, f.store.Timeout), func() { a.watch(ctx) })
 
 	var results []loaded[K, V]
 	err = errGoexit
 	defer func() {
 		watcher.Stop()
 		f.vacate() // only now, so that a loader past its timeout still counts
-		a.conclude(results, err)
+		// The deadline wakes the loader as well as the watcher. One that then returns
+		// the rows it has so far would have the others cached as not found.
+		a.conclude(results, cmp.Or(a.timeout(ctx), err))
 	}()
 	defer recoverInto(&err)
 	results, err = f.fetch(ctx, calls)
@@ -79,7 +83,7 @@ func (a *attempt[K, V]) begin() (ctx context.Context, err error) {
 		op.Kind = OpRefresh
 		a.counters.refreshes.Add(1)
 	}
-	ctx, a.end = a.client.hooks.start(detachInto(a.ctx, &a.loading), op)
+	ctx, a.end = a.client.hooks.start(detachInto(a.callerCtx, &a.loading), op)
 	ctx, a.cancel = context.WithTimeout(ctx, a.cfg.LoadTimeout)
 	return ctx, nil
 }
@@ -94,10 +98,18 @@ func (a *attempt[K, V]) watch(ctx context.Context) {
 			a.giveUp(ErrClosed)
 			return
 		case <-ctx.Done():
-			a.giveUp(fmt.Errorf("no result within the LoadTimeout of %v: %w", a.cfg.LoadTimeout, ctx.Err()))
+			a.giveUp(a.timeout(ctx))
 			return
 		}
 	}
+}
+
+// timeout returns the error of a loader whose context has ended, or nil.
+func (a *attempt[K, V]) timeout(ctx context.Context) error {
+	if ctx.Err() == nil {
+		return nil
+	}
+	return fmt.Errorf("no result within the LoadTimeout of %v: %w", a.cfg.LoadTimeout, ctx.Err())
 }
 
 func (a *attempt[K, V]) renew() {
@@ -109,8 +121,8 @@ func (a *attempt[K, V]) renew() {
 }
 
 func (a *attempt[K, V]) giveUp(err error) {
-	if a.conclude(nil, err) && a.land != nil {
-		a.land()
+	if a.conclude(nil, err) {
+		a.finish()
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/tiercache/tiercache/internal/clock"
 	"github.com/tiercache/tiercache/internal/tasks"
 	"github.com/tiercache/tiercache/l1"
 	"github.com/tiercache/tiercache/l2"
@@ -39,7 +40,7 @@ type call[K comparable, V any] struct {
 
 	done   chan struct{} // closed once result or err is set
 	result *entry[K, V]
-	found  bool   // its first claim found the result in Redis
+	found  bool   // it had its result with no load and no wait for one
 	sealed []byte // its envelope, if it was loaded here
 	err    error
 }
@@ -168,6 +169,14 @@ func (t *calls[K, V]) has(name string) bool {
 	return t.lines[name] != nil
 }
 
+// delays reports whether a read of name could end up waiting for a call begun before then.
+func (t *calls[K, V]) delays(name string, then clock.Instant) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	l := t.lines[name]
+	return l != nil && (len(l.running) == maxOverlap || l.running[len(l.running)-1].flight.Load().started < then)
+}
+
 // An ending is how a lease ended.
 type ending int
 
@@ -188,7 +197,7 @@ func (t *calls[K, V]) wake(name string, how ending) {
 			} else if how == revoked {
 				c.revoked.Store(true)
 			}
-			tasks.Signal(c.flight.Load().mail().woken)
+			tasks.Signal(c.flight.Load().openInbox().woken)
 		}
 	}
 }

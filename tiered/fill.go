@@ -53,7 +53,7 @@ func (f *flight[K, V]) fill(calls []*call[K, V], results []loaded[K, V]) {
 			f.local.Drop(c.name)
 		case out.sealed != nil && !refused:
 			out.entry.Value.offline = c.alone
-			f.keep(c, out.entry)
+			f.rememberResult(c, out.entry)
 		}
 		// A refused result is still good for those waiting: they began before the
 		// invalidation, or within MaxLag of it.

@@ -2,10 +2,12 @@ package tiered
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/tiercache/tiercache/internal/batch"
 	"github.com/tiercache/tiercache/internal/clock"
 	"github.com/tiercache/tiercache/l2"
 )
@@ -23,21 +25,24 @@ const (
 // loader. It belongs to no caller, so none can fail the others by leaving.
 type flight[K comparable, V any] struct {
 	*Cache[K, V]
-	errand[K, V]
+	mission[K, V]
 
 	inbox atomic.Pointer[inbox] // nil until needed, since most flights never wait
 	slot  slots                 // held
-	land  func()                // if set, frees what its starter holds for it; called early if its loader hangs
+
+	onFinish func() // if set, frees the place that it has among flights of its kind
+	finished atomic.Bool
 }
 
-// An errand is what a flight knows of the read that started it.
-type errand[K comparable, V any] struct {
-	ctx     context.Context // for its values only
-	parent  *loading        // the load that waits for it, if any
-	loader  loader[K, V]
-	reuse   bool // a value that has reached memory meanwhile will do
-	merge   bool // its calls may join those of other reads
-	started clock.Instant
+// A mission is what a flight knows of the read that started it.
+type mission[K comparable, V any] struct {
+	callerCtx context.Context // for its values only
+	parent    *loading        // the load that waits for it, if any
+	loader    loader[K, V]
+	reuse     bool // a value that has reached memory meanwhile will do
+	merge     bool // its calls may join those of other reads
+	unasked   bool // its first claim stands for the read's question to Redis
+	started   clock.Instant
 }
 
 // An inbox is how other goroutines end a flight's wait.
@@ -47,16 +52,23 @@ type inbox struct {
 }
 
 func (r *read[K, V]) newFlight(load loader[K, V]) *flight[K, V] {
-	e := errand[K, V]{ctx: r.ctx, parent: r.nested, loader: load, reuse: r.coherent(), started: r.start}
-	e.merge = r.cfg.MergeLoads && load.many != nil && !load.warming && r.nested == nil && e.reuse
-	return &flight[K, V]{Cache: r.Cache, errand: e}
+	m := mission[K, V]{callerCtx: r.ctx, parent: r.nested, loader: load, reuse: r.coherent(), unasked: r.unasked, started: r.start}
+	m.merge = r.cfg.MergeLoads && load.many != nil && !load.warming && r.nested == nil && m.reuse
+	return &flight[K, V]{Cache: r.Cache, mission: m}
 }
 
-func (f *flight[K, V]) mail() *inbox {
+func (f *flight[K, V]) openInbox() *inbox {
 	if f.inbox.Load() == nil {
 		f.inbox.CompareAndSwap(nil, &inbox{make(chan struct{}, 1), make(chan slots, 1)})
 	}
 	return f.inbox.Load()
+}
+
+// finish is called when the flight ends, or sooner if its loader is given up on.
+func (f *flight[K, V]) finish() {
+	if !f.finished.Swap(true) && f.onFinish != nil {
+		f.onFinish()
+	}
 }
 
 func (f *flight[K, V]) start(calls []*call[K, V]) {
@@ -107,6 +119,7 @@ func (f *flight[K, V]) settleFromMemory(c *call[K, V]) bool {
 	if e == nil || e.Suspect() || clock.Now() >= e.Value.localUntil {
 		return false
 	}
+	c.found = true
 	f.settle(c, e, nil)
 	return true
 }
@@ -129,7 +142,7 @@ func (f *flight[K, V]) claim(calls []*call[K, V]) (ours, theirs []*call[K, V]) {
 			ops = append(ops, l2.Claim(c.name, expected, lease, int(f.storedSize.Load())))
 			return false
 		})
-		f.store.Run(context.Background(), ops)
+		f.sendClaims(calls, ops, lease)
 
 		var again []*call[K, V]
 		for i, c := range calls {
@@ -156,6 +169,25 @@ func (f *flight[K, V]) claim(calls []*call[K, V]) (ours, theirs []*call[K, V]) {
 		calls = again
 	}
 	return ours, theirs
+}
+
+func (f *flight[K, V]) sendClaims(calls []*call[K, V], ops []l2.Op, lease l2.Lease) {
+	if f.unasked && len(ops) > 0 {
+		f.unasked = false
+		f.askRedis(context.WithoutCancel(f.callerCtx), ops)
+	} else {
+		f.store.Run(context.Background(), ops)
+	}
+	var releases []l2.Op
+	for i, c := range calls {
+		if errors.Is(ops[i].Err, batch.ErrTimeout) {
+			releases = append(releases, l2.Release(c.name, lease))
+		}
+	}
+	if len(releases) > 0 { // Redis may have granted them late, and other processes would wait in vain
+		late := releases
+		f.client.tasks.Go(func() { f.store.Run(context.Background(), late) })
+	}
 }
 
 // held reports whether a lease is worth waiting for.
@@ -186,7 +218,7 @@ func (f *flight[K, V]) settleFromRedis(c *call[K, V], stored string) bool {
 		return false
 	}
 	f.forecast.noteHit()
-	f.keep(c, e)
+	f.rememberResult(c, e)
 	if c.refresh != nil && now >= e.Value.refreshAt {
 		return false
 	}
@@ -195,8 +227,7 @@ func (f *flight[K, V]) settleFromRedis(c *call[K, V], stored string) bool {
 	return true
 }
 
-// keep puts the result of c in memory.
-func (f *flight[K, V]) keep(c *call[K, V], e *entry[K, V]) {
+func (f *flight[K, V]) rememberResult(c *call[K, V], e *entry[K, V]) {
 	if f.remember(e, c.key, c.name, c.stamp) {
 		f.forecast.noteStored(c.name)
 	}
@@ -205,7 +236,7 @@ func (f *flight[K, V]) keep(c *call[K, V], e *entry[K, V]) {
 // wait pauses until it is worth claiming again.
 func (f *flight[K, V]) wait() {
 	select {
-	case <-f.mail().woken:
+	case <-f.openInbox().woken:
 	case <-time.After(leasePoll):
 	case <-f.client.tasks.Context().Done():
 	}
@@ -216,7 +247,7 @@ func (f *flight[K, V]) handOff(calls []*call[K, V]) {
 	if len(calls) == 0 {
 		return
 	}
-	other := &flight[K, V]{Cache: f.Cache, errand: f.errand}
+	other := &flight[K, V]{Cache: f.Cache, mission: f.mission}
 	for _, c := range calls {
 		c.flight.Store(other)
 	}
@@ -236,7 +267,7 @@ func (f *flight[K, V]) takeSlot(calls []*call[K, V]) []*call[K, V] {
 		return calls
 	}
 	if err == nil {
-		f.slot, err = f.gate.await(f.client.tasks.Context(), f.slot, f.mail().loans)
+		f.slot, err = f.gate.await(f.client.tasks.Context(), f.slot, f.openInbox().loans)
 	}
 	if err != nil {
 		f.abandon(calls, f.refusal(err))

@@ -2,12 +2,18 @@ package tiered
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 )
 
-// coldStreak is how many single keys in a row must be loaded for Redis to count as cold.
-const coldStreak = 32
+const (
+	// coldStreak is how many single keys in a row must be loaded for Redis to count as cold.
+	coldStreak = 32
+	// youngCall is the age up to which joining a call is as good as asking Redis. An
+	// older one may be queued for the origin, while another process has filled its key.
+	youngCall = 2 * time.Millisecond
+)
 
 // A forecast guesses which keys Redis lacks. A read of one goes straight to its
 // claim, which spares a round trip. The claim finds a value too, but costs more.
@@ -52,5 +58,6 @@ func (f *forecast) noteMiss() {
 // claimsFirst reports whether the read is to leave the asking of Redis to its claim.
 func (r *read[K, V]) claimsFirst(wants []want[K, V], load loader[K, V]) bool {
 	return len(wants) == 1 && wants[0].open() && wants[0].spare == nil && load.exists() &&
-		r.cfg.StaleIfError == 0 && !r.cfg.MergeLoads && r.forecast.lacks(wants[0].name)
+		r.cfg.StaleIfError == 0 && !r.cfg.MergeLoads && r.forecast.lacks(wants[0].name) &&
+		!r.calls.delays(wants[0].name, r.start-youngCall)
 }

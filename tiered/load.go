@@ -60,44 +60,44 @@ func (f *flight[K, V]) fetch(ctx context.Context, calls []*call[K, V]) ([]loaded
 	return results, nil
 }
 
-// A harvest is what a loader returned. The zero harvest has no key.
-type harvest[K comparable, V any] struct {
+// A loaderResult is what a loader returned. The zero one has no key.
+type loaderResult[K comparable, V any] struct {
 	one  *V
 	many map[K]V
 }
 
 // of returns the value of a key that the loader was asked for, or nil if it has none.
-func (h harvest[K, V]) of(key K) *V {
-	if value, ok := h.many[key]; ok {
+func (out loaderResult[K, V]) of(key K) *V {
+	if value, ok := out.many[key]; ok {
 		return new(value)
 	}
-	return h.one
+	return out.one
 }
 
 // callLoader asks about the calls that have no result yet.
-func (f *flight[K, V]) callLoader(ctx context.Context, calls []*call[K, V], results []loaded[K, V]) (h harvest[K, V], err error) {
+func (f *flight[K, V]) callLoader(ctx context.Context, calls []*call[K, V], results []loaded[K, V]) (out loaderResult[K, V], err error) {
 	var keys []K
-	if f.loader.many != nil {
+	if f.loader.one == nil {
 		keys = make([]K, 0, len(calls))
 		for i, c := range calls {
 			if results[i].empty() {
 				keys = append(keys, c.key)
 			}
 		}
-	}
-	if len(keys) > 0 {
-		h.many, err = f.loader.many(ctx, keys)
-	} else if results[0].empty() { // without LoadMany, a flight has one call
-		h.one = new(V)
-		*h.one, err = f.loader.one(ctx, calls[0].key)
+		if len(keys) > 0 {
+			out.many, err = f.loader.many(ctx, keys)
+		}
+	} else if results[0].empty() { // the flight's only call
+		out.one = new(V)
+		*out.one, err = f.loader.one(ctx, calls[0].key)
 	}
 
 	switch missing := errors.Is(err, ErrNotFound) || f.cfg.NotFoundErr != nil && errors.Is(err, f.cfg.NotFoundErr); {
 	case missing && len(keys) > 1:
 		// Not wrapped: callers would take it to mean that their own key is missing.
-		return h, fmt.Errorf("LoadMany must leave missing keys out of its result, but returned: %s", err.Error())
+		return out, fmt.Errorf("LoadMany must leave missing keys out of its result, but returned: %s", err.Error())
 	case missing:
-		return harvest[K, V]{}, nil
+		return loaderResult[K, V]{}, nil
 	}
-	return h, err
+	return out, err
 }

@@ -59,13 +59,13 @@ func (m *merger[K, V]) sendAndUnlock(send bool) {
 	m.next, m.calls, m.timer = nil, nil, nil
 	m.mu.Unlock()
 
-	f.land = sync.OnceFunc(func() {
+	f.onFinish = func() {
 		m.mu.Lock()
 		m.running--
 		m.sendAndUnlock(true)
-	})
+	}
 	fly := func() {
-		defer f.land()
+		defer f.finish()
 		f.run(calls)
 	}
 	if !f.client.tasks.Go(fly) {

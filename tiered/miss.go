@@ -19,7 +19,7 @@ func (r *read[K, V]) fromOrigin(wants []want[K, V], load loader[K, V]) {
 	if len(missed) == 0 {
 		return
 	}
-	if !load.warming && !r.unasked {
+	if !load.warming {
 		r.counters.misses.Add(uint64(len(missed)))
 	}
 
@@ -33,11 +33,6 @@ func (r *read[K, V]) fromOrigin(wants []want[K, V], load loader[K, V]) {
 	for some := range slices.Chunk(missed, wave) {
 		r.load(slices.Clone(some), load)
 	}
-	if w := missed[0]; r.unasked && w.answer != nil && w.call.found {
-		w.tier = inRedis
-	} else if r.unasked && !load.warming {
-		r.counters.misses.Add(1)
-	}
 	for i := range wants {
 		if wants[i].open() {
 			if !load.warming {
@@ -45,6 +40,24 @@ func (r *read[K, V]) fromOrigin(wants []want[K, V], load loader[K, V]) {
 			}
 			wants[i], missed = *missed[0], missed[1:]
 		}
+	}
+}
+
+// fromClaim is fromRedis and fromOrigin in one, for a single want.
+func (r *read[K, V]) fromClaim(wants []want[K, V], load loader[K, V]) {
+	w := wants[0] // a copy, as above
+	r.unasked = true
+	r.load([]*want[K, V]{&w}, load)
+	r.unasked = false
+
+	if w.answer != nil && w.call.found {
+		w.tier = inRedis
+	} else if !load.warming {
+		r.counters.misses.Add(1)
+		r.standIn(&w)
+	}
+	if wants[0] = w; w.tier == inRedis {
+		r.refreshDue(wants, load)
 	}
 }
 

@@ -75,7 +75,7 @@ func (r *read[K, V]) refuseOwnKeys(wants []want[K, V]) {
 func lend[K comparable, V any](l *loading, c *call[K, V]) {
 	if l != nil {
 		select {
-		case c.flight.Load().mail().loans <- l.slot():
+		case c.flight.Load().openInbox().loans <- l.slot():
 		default:
 		}
 	}

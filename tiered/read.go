@@ -47,7 +47,7 @@ type read[K comparable, V any] struct {
 	link    invalidate.Link
 	stamp   l1.Stamp
 	nested  *loading // the load whose loader made this read
-	unasked bool     // it has left the asking of Redis to its claim
+	unasked bool     // it leaves the asking of Redis to its claim
 	lonely  bool     // it has given up on other loaders
 }
 
@@ -74,11 +74,13 @@ func (c *Cache[K, V]) read(ctx context.Context, wants []want[K, V], load loader[
 	r.refuseOwnKeys(wants)
 	r.fromMemory(wants)
 	r.fromFilter(wants)
-	if r.unasked = r.claimsFirst(wants, load); !r.unasked {
+	if r.claimsFirst(wants, load) {
+		r.fromClaim(wants, load)
+	} else {
 		r.fromRedis(wants)
+		r.refreshDue(wants, load)
+		r.fromOrigin(wants, load)
 	}
-	r.refreshDue(wants, load)
-	r.fromOrigin(wants, load)
 	r.count(wants, load.warming)
 }
 
@@ -185,9 +187,7 @@ func (r *read[K, V]) fromRedis(wants []want[K, V]) {
 	if len(ops) == 0 {
 		return
 	}
-	_, end := r.client.hooks.start(r.ctx, Operation{OpRedisRead, r.cfg.Name, len(ops)})
-	r.store.Run(r.ctx, ops)
-	end(ops[max(slices.IndexFunc(ops, func(op l2.Op) bool { return op.Err != nil }), 0)].Err)
+	r.askRedis(r.ctx, ops)
 
 	now, hit := clock.Now(), false
 	for i := range wants {
@@ -206,6 +206,13 @@ func (r *read[K, V]) fromRedis(wants []want[K, V]) {
 	if hit {
 		r.forecast.noteHit()
 	}
+}
+
+// askRedis runs a read's ops, and tells the hooks.
+func (c *Cache[K, V]) askRedis(ctx context.Context, ops []l2.Op) {
+	_, end := c.client.hooks.start(ctx, Operation{OpRedisRead, c.cfg.Name, len(ops)})
+	c.store.Run(ctx, ops)
+	end(ops[max(slices.IndexFunc(ops, func(op l2.Op) bool { return op.Err != nil }), 0)].Err)
 }
 
 // adopt takes in what Redis holds for w, and reports whether that answers it.

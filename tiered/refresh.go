@@ -101,15 +101,10 @@ func (r *read[K, V]) refreshDue(wants []want[K, V], load loader[K, V]) {
 }
 
 func (f *flight[K, V]) refresh(loads <-chan []*call[K, V]) {
-	var landed atomic.Bool
-	f.land = func() {
-		if !landed.Swap(true) {
-			<-f.refreshers
-		}
-	}
-	defer f.land()
+	f.onFinish = func() { <-f.refreshers }
+	defer f.finish()
 	for calls := range loads {
-		if landed.Load() { // a loader has outlasted its timeout, and the slot is another's
+		if f.finished.Load() { // a loader has outlasted its timeout, and the slot is another's
 			return
 		}
 		f.started = clock.Now()

@@ -37,8 +37,9 @@ type Stats struct {
 }
 
 type counters struct {
+	_           [56]byte // keeps what every hit reads off the lines that hits write
 	sampleLimit uint64   // the sampled share of all 64-bit numbers
-	_           [56]byte // keeps it off the lines that hits write
+	_           [56]byte
 
 	localHits                   counter.Striped
 	redisHits, misses, filtered atomic.Uint64

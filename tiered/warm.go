@@ -68,7 +68,7 @@ func (c *Cache[K, V]) warm(ctx context.Context, keys iter.Seq[K], preload bool, 
 		workers.Go(func() (err error) {
 			defer recoverInto(&err)
 			if stop.Err() != nil {
-				return context.Cause(stop)
+				return ctx.Err() // or else another batch has the error
 			}
 			c.read(ctx, wants, load)
 			for i := range wants {
@@ -90,7 +90,7 @@ func (c *Cache[K, V]) warm(ctx context.Context, keys iter.Seq[K], preload bool, 
 			}
 		}
 	}
-	stopped := context.Cause(stop)
+	stopped := ctx.Err()
 	if seen > 0 {
 		send()
 	}

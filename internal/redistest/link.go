@@ -86,10 +86,10 @@ func (l *link) readReplies(server net.Conn, out chan<- chunk) {
 // deliver writes chunks to dst as the faults allow, and then passes on the
 // hang-up.
 func (l *link) deliver(ctx context.Context, chunks <-chan chunk, dst *net.TCPConn) {
-	sleep := newSleep(ctx)
+	sleep := sync.OnceValue(func() func(time.Duration) { return newSleep(ctx) })
 	for c := range chunks {
 		if wait := time.Until(c.due); wait > 0 {
-			sleep(wait)
+			sleep()(wait)
 		}
 		l.awaitPassage(ctx)
 		if ctx.Err() != nil || c.mutable && l.faults().muted {
