@@ -12,7 +12,8 @@ import (
 type Stats struct {
 	// Each key of a read that gets an answer from a tier, or needs a load, counts
 	// in one of these four. A cached not-found is a hit. A miss may share another's
-	// load. Filtered reads were answered by the Bloom filter.
+	// load, and may be counted only when that ends. Filtered reads were answered by
+	// the Bloom filter.
 	LocalHits, RedisHits, Misses, Filtered uint64
 
 	// Loads counts the calls of a loader, and Refreshes those made in the background.

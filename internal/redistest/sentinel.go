@@ -83,15 +83,17 @@ func (g *Sentinel) Failover() {
 	g.tb.Helper()
 	g.AwaitReplication()
 	old := g.Primary()
-	// On a busy machine, the sentinels may abandon a failover.
+	// On a busy machine, the sentinels may abandon a failover, or undo it by another.
 	await(g.tb, "the failover", func(ctx context.Context) error {
 		primary, err := g.announced(ctx)
-		if err != nil || primary != old {
+		if err != nil {
 			return err
+		}
+		if primary != old {
+			return primary.leads(ctx)
 		}
 		return errors.Join(errors.New("it is under way"), g.sentinels[0].client.Do(ctx, "sentinel", "failover", masterName).Err())
 	})
-	g.AwaitPrimary(old)
 }
 
 // AwaitPrimary waits until all sentinels name a running primary other than
