@@ -127,7 +127,7 @@ func (f *flight[K, V]) settleFromMemory(c *call[K, V]) bool {
 // claim settles the calls that Redis has a value for, and sorts the others into
 // those to load here and those being loaded elsewhere.
 func (f *flight[K, V]) claim(calls []*call[K, V]) (ours, theirs []*call[K, V]) {
-	for attempt := 0; len(calls) > 0; attempt++ {
+	for try := 0; len(calls) > 0; try++ {
 		lease := f.store.NewLease(f.stream.View().Seq())
 		ops := slices.Grow(make([]l2.Op, 0, 1), len(calls))
 		calls = slices.DeleteFunc(calls, func(c *call[K, V]) bool {
@@ -156,7 +156,7 @@ func (f *flight[K, V]) claim(calls []*call[K, V]) (ours, theirs []*call[K, V]) {
 				c.alone, ours = true, f.appendAlone(ours, c)
 			case f.settleFromRedis(c, op.Stored):
 			case !f.held(c.seen.Lease):
-				c.alone = attempt == maxLosses
+				c.alone = try == maxLosses
 				again = append(again, c)
 			case c.refresh != nil:
 				f.postpone(c)
