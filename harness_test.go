@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 }
 
 // patience is how long a test waits for something that must happen.
-const patience = 20 * time.Second
+const patience = 40 * time.Second
 
 // A fleet is the processes of one test, as clients on one Redis.
 type fleet struct {

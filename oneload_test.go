@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -252,8 +253,11 @@ func notFoundIsCached(f *fleet) {
 	equal(f.T, "stored", f.admin.Get(f.Context(), "tc:c:x").Err(), error(redis.Nil))
 }
 
-// queuesEverywhere has leases change hands, as they lapse in the nodes' queues.
-func queuesEverywhere(f *fleet) {
+// Leases change hands as they lapse in the nodes' queues. miniredis is too slow
+// to answer all those who wait, and still renew the holders' leases in time.
+func TestOneLoadWithQueuesOnEveryNode(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, redistest.Start(t).Addr())
 	o, keys := newOrigin(), keyRange(0, 60)
 	var reads []<-chan answer
 	for range 6 {

@@ -33,7 +33,6 @@ func TestOneLoad(t *testing.T) {
 		"a stampede on eight nodes":      stampede,
 		"a query slower than the lease":  slowHolder,
 		"waiters are woken by a message": wokenByMessage,
-		"queues on every node":           queuesEverywhere,
 		"a dead holder is replaced":      deadHolder,
 		"overlapping batches":            overlappingBatches,
 		"a batch is one trip, one load":  batchTrips,

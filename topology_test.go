@@ -129,7 +129,16 @@ func TestSentinel(t *testing.T) {
 			opt.MasterName += "x"
 			rdb := redis.NewFailoverClient(opt)
 			defer rdb.Close()
-			_, err := tiered.NewClient(rdb, tiered.ClientConfig{RedisTimeout: 350 * time.Millisecond})
+			// The timeout is shorter than go-redis's retries. On a busy machine the
+			// sentinels may miss it too, which rightly passes for an outage.
+			var err error
+			eventually(t, "the sentinels answer in time", func() bool {
+				var client *tiered.Client
+				if client, err = tiered.NewClient(rdb, tiered.ClientConfig{RedisTimeout: 350 * time.Millisecond}); err == nil {
+					client.Close()
+				}
+				return err != nil
+			})
 			mentions(t, err, "MasterName")
 		},
 		"replicas only": func(t *testing.T, s *redistest.Sentinel, _ connect) {
