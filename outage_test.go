@@ -84,7 +84,7 @@ func outOfMemory(f *fleet, _ *redistest.Server) {
 		wantGet(f.T, b, "k", version)
 		must(f.T, f.admin.Del(f.Context(), "tc::stream").Err()) // the stream can even start anew
 	}
-	wantGet(f.T, f.node().cache(o), "k", 3)
+	wantGet(f.T, f.nodeAt(f.addr, brisk).cache(o), "k", 3) // on Redis 8, it waits in vain for its subscription
 	equal(f.T, "warnings", strings.Count(n.logs.String(), "refuses writes"), 1)
 }
 
